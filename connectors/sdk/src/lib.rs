@@ -1,0 +1,21 @@
+//! What an ml-pulsar connector is written against.
+//!
+//! A connector turns [`Record`]s into requests to one kind of system, or that system's data into
+//! records. Batching, retries, ordering, dead letters and metrics are the runtime's work.
+//!
+//! Declare the settings with [`settings!`], implement [`Sink`] or [`Source`], and describe the
+//! result in a [`Connector`].
+
+mod connector;
+mod fault;
+mod record;
+pub mod settings;
+pub mod sink;
+pub mod source;
+
+pub use async_trait::async_trait;
+pub use connector::{Built, Connector, Role};
+pub use fault::{Fault, describe};
+pub use record::{EntryOrigin, Key, Origin, Record};
+pub use sink::Sink;
+pub use source::Source;

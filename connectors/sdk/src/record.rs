@@ -1,0 +1,68 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+/// One message, on its way into a sink or out of a source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    pub key: Option<Key>,
+    /// `None` is a null value, which is not the same as an empty one.
+    pub value: Option<Bytes>,
+    pub properties: Vec<(String, String)>,
+    /// Milliseconds since the Unix epoch.
+    pub event_time: Option<u64>,
+}
+
+impl Record {
+    /// The bytes of key, value and properties: what batch limits and memory budgets count.
+    pub fn size(&self) -> usize {
+        let key = self.key.as_ref().map_or(0, |key| key.as_bytes().len());
+        let value = self.value.as_ref().map_or(0, Bytes::len);
+        let properties = self.properties.iter();
+        key + value + properties.map(|(k, v)| k.len() + v.len()).sum::<usize>()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Key {
+    Text(String),
+    Binary(Bytes),
+}
+
+impl Key {
+    pub fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Binary(bytes) => bytes,
+        }
+    }
+}
+
+/// Where a sink's record came from. It is the same on every delivery of that record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub entry: Arc<EntryOrigin>,
+    /// The record's place in its entry, when the entry is a batch.
+    pub index: Option<u32>,
+}
+
+/// What the records that were stored together have in common.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EntryOrigin {
+    /// The full topic name, without a partition suffix.
+    pub topic: Arc<str>,
+    /// `None` when the topic is not partitioned.
+    pub partition: Option<u32>,
+    /// Rises with each entry of a partition.
+    pub sequence: u64,
+    /// Differs between any two entries, also across clusters.
+    pub id: Uuid,
+}
+
+impl Origin {
+    /// A version 5 id that only this record has. Users' data is named after it: never change it.
+    pub fn id(&self) -> Uuid {
+        Uuid::new_v5(&self.entry.id, &self.index.unwrap_or(0).to_be_bytes())
+    }
+}

@@ -1,0 +1,121 @@
+//! A connector's settings, declared once with [`settings!`](crate::settings!).
+//!
+//! Values are read as people write them: keys and choices in any letter case, numbers and booleans
+//! as strings, and a blank value as none.
+
+mod macros;
+mod values;
+
+use serde_json::Map;
+pub use serde_json::Value;
+
+pub use values::{Kind, List, Secret, Setting, choose};
+
+/// The `configs` object of a connector's definition.
+pub type Config = Map<String, Value>;
+
+/// Implemented by [`settings!`](crate::settings!).
+pub trait Settings: Sized {
+    fn fields() -> Vec<Field>;
+
+    /// Reads every field, and reports every faulty one. Other keys are for [`unknown_keys`].
+    fn parse(config: &Config) -> Result<Self, Vec<Problem>>;
+}
+
+/// One key, for validation, masking, the REST config definition and the reference page.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Field {
+    pub key: &'static str,
+    pub kind: Kind,
+    pub required: bool,
+    pub default: Option<&'static str>,
+    /// Whether it decides where secrets are sent, or how well they are protected on the way.
+    pub routes_secrets: bool,
+    pub help: String,
+}
+
+/// What is wrong with one key. It never quotes a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{key} {complaint}")]
+pub struct Problem {
+    pub key: String,
+    /// Completes a sentence that begins with the key, such as "is required".
+    pub complaint: String,
+}
+
+impl Problem {
+    pub fn new(key: impl Into<String>, complaint: impl Into<String>) -> Self {
+        Self {
+            key: key.into(),
+            complaint: complaint.into(),
+        }
+    }
+}
+
+impl Field {
+    /// Whether a key, as the user wrote it, means this field.
+    pub fn is_named(&self, key: &str) -> bool {
+        same_key(self.key, key)
+    }
+}
+
+fn same_key(declared: &str, written: &str) -> bool {
+    declared.eq_ignore_ascii_case(written.trim())
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
+}
+
+/// Reads one key, or its default.
+pub fn read<T: Setting>(config: &Config, key: &str, default: Option<&str>) -> Result<T, Problem> {
+    let mut given = config
+        .iter()
+        .filter(|(written, value)| same_key(key, written) && !is_blank(value))
+        .map(|(_, value)| value);
+    let value = given.next();
+    if given.any(|other| Some(other) != value) {
+        return Err(Problem::new(key, "is given twice, with different values"));
+    }
+    let default = default.map(Value::from);
+    match value.or(default.as_ref()) {
+        Some(value) => T::parse(value).map_err(|complaint| Problem::new(key, complaint)),
+        None => T::unset().ok_or_else(|| Problem::new(key, "is required")),
+    }
+}
+
+/// A key that no field has.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownKey {
+    pub key: String,
+    /// The key that this one is probably a misspelling of.
+    pub meant: Option<&'static str>,
+}
+
+pub fn unknown_keys(config: &Config, fields: &[Field]) -> Vec<UnknownKey> {
+    config
+        .keys()
+        .filter(|key| !fields.iter().any(|field| field.is_named(key)))
+        .map(|key| UnknownKey {
+            key: key.clone(),
+            meant: near_miss(key, fields),
+        })
+        .collect()
+}
+
+fn near_miss(written: &str, fields: &[Field]) -> Option<&'static str> {
+    let letters = |key: &str| key.to_lowercase().replace(['_', '-', '.', ' '], "");
+    let written = letters(written);
+    let tolerance = if written.len() < 8 { 1 } else { 2 };
+    fields
+        .iter()
+        .map(|field| (letters(field.key), field.key))
+        .filter(|(declared, _)| declared.len().abs_diff(written.len()) <= tolerance)
+        .map(|(declared, key)| (strsim::osa_distance(&written, &declared), key))
+        .filter(|(distance, _)| *distance <= tolerance)
+        .min()
+        .map(|(_, key)| key)
+}
+
+#[cfg(test)]
+mod tests;

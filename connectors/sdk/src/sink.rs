@@ -1,0 +1,104 @@
+//! The contract between a sink and the runtime.
+
+use async_trait::async_trait;
+
+use crate::{Fault, Origin, Record};
+
+/// Writes records to a target.
+///
+/// The runtime calls [`open`](Self::open) until it succeeds, then [`identify`](Self::identify)
+/// once for each record and [`write`](Self::write) for each batch, and last
+/// [`close`](Self::close). It may drop a call that takes too long, and opens the sink again after
+/// it has lost its input.
+#[async_trait]
+pub trait Sink: Send + Sync {
+    fn repeats(&self) -> Repeats;
+
+    fn limits(&self) -> Limits;
+
+    /// Reaches the target and checks what can be checked without writing.
+    ///
+    /// A sink that [stores its position](Repeats::StoresPosition) returns the last one stored.
+    async fn open(&self) -> Result<Option<Vec<u8>>, Fault>;
+
+    /// Names what the record writes to, such as a document's URI, or says why it is rejected.
+    ///
+    /// Records with one identity are written in order, and never in the same batch or side by side.
+    fn identify(&self, record: &Record, origin: &Origin) -> Result<String, String>;
+
+    /// Writes a batch, and returns only when what it reports as written is durable.
+    async fn write(&self, batch: Batch<'_>) -> Result<Outcome, Fault>;
+
+    async fn close(&self) {}
+
+    /// Why these settings must not continue a subscription that the Java connector began.
+    fn takeover_conflict(&self) -> Option<String> {
+        None
+    }
+}
+
+/// What keeps a record that is written twice from showing twice.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Repeats {
+    /// The second write replaces the first.
+    Overwrite,
+    /// The sink stores [`Batch::progress`] with each batch, atomically, and gets one batch at a
+    /// time. A write stores all of its batch or none of it.
+    StoresPosition,
+    /// Nothing, for this reason. Such a sink cannot be `EFFECTIVELY_ONCE`.
+    Duplicate(String),
+}
+
+/// How much the runtime hands over at once. A record above `batch_bytes` travels alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub batch_records: usize,
+    pub batch_bytes: usize,
+    pub concurrent_writes: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    pub items: &'a [Item],
+    /// Given to a sink that [stores its position](Repeats::StoresPosition).
+    pub progress: Option<Progress<'a>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub identity: String,
+    pub record: Record,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    /// The position after the batch's last record.
+    pub position: &'a [u8],
+    /// Rises with each new owner of the sink. Refuse a write below the highest one stored.
+    pub epoch: u64,
+}
+
+/// What became of a batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Written,
+    /// A verdict for each item, in order. An item without one is retried.
+    Each(Vec<Verdict>),
+    /// Nothing was written, and the target does not say which item is to blame. The runtime halves
+    /// the batch until an item fails alone, and gives that item this verdict.
+    Refused(Verdict),
+}
+
+/// What became of one record. The text is the target's reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Written,
+    /// Another try may succeed.
+    Retry(String),
+    /// No try ever will: the record is a dead letter.
+    Rejected(String),
+    /// Either the record or the configuration is at fault. The record is rejected if the target
+    /// accepts others, and retried while it accepts none.
+    Suspect(String),
+}

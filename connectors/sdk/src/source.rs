@@ -1,0 +1,57 @@
+//! The contract between a source and the runtime.
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Fault, Record};
+
+/// Reads records from a target, one run at a time.
+///
+/// The runtime stores a run's [`Plan`] before it reads, and each split's position along with the
+/// records before it. After a crash or a [`Fault`] it reads the same plan again from there, perhaps
+/// on another host, so a source keeps no progress of its own.
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// How many splits to read side by side.
+    fn concurrent_splits(&self) -> usize;
+
+    /// Reaches the target and checks what can be checked without reading.
+    async fn open(&self) -> Result<(), Fault>;
+
+    /// Decides what a new run reads. `previous` is the last finished run, with the final position
+    /// of each split.
+    async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault>;
+
+    /// Yields exactly what follows `position` in one split, and ends when the split does.
+    ///
+    /// `run` is the plan's [`Plan::run`]. The runtime polls the stream only while it has room, and
+    /// drops it at the first fault.
+    fn read(&self, run: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>>;
+
+    /// Everything up to these positions is durable, so the target may forget it.
+    async fn committed(&self, _plan: &Plan) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn close(&self) {}
+}
+
+/// One run. It is stored, so it holds no secret, and later releases must be able to read it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// What all splits share, such as the query and its snapshot.
+    pub run: Value,
+    /// The position of each split.
+    pub splits: Vec<Value>,
+    /// About how many records the run will yield, if the target can tell.
+    pub estimate: Option<u64>,
+}
+
+/// Some records, or none, and the position after them. Keep a page near 1 MiB or below.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Page {
+    pub records: Vec<Record>,
+    pub position: Value,
+}

@@ -1,0 +1,4 @@
+//! Runs Pulsar IO connectors without the Java runtime, and without losing or doubling a record.
+
+pub mod broker;
+pub mod runtime;

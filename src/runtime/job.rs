@@ -1,0 +1,80 @@
+//! What the runtime needs to know about a connector, with every default filled in.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ml_pulsar_sdk::{Sink, Source};
+
+use super::Schedule;
+use crate::broker::{Batching, Compression, Sharing, StartAt, TopicName, TopicPattern};
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// `tenant/namespace/name`.
+    pub name: String,
+    pub guarantee: Guarantee,
+    pub parallelism: u32,
+    pub flow: Flow,
+}
+
+impl Job {
+    /// One instance runs a source, whose parallelism is its number of concurrent splits.
+    pub fn instances(&self) -> u32 {
+        match self.flow {
+            Flow::Sink(_) => self.parallelism,
+            Flow::Source(_) => 1,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guarantee {
+    AtMostOnce,
+    AtLeastOnce,
+    EffectivelyOnce,
+}
+
+#[derive(Clone, Debug)]
+pub enum Flow {
+    Sink(SinkFlow),
+    Source(SourceFlow),
+}
+
+#[derive(Clone, Debug)]
+pub struct SinkFlow {
+    pub inputs: Vec<Topics>,
+    pub subscription: String,
+    pub sharing: Sharing,
+    pub start_at: StartAt,
+    /// The most messages to ask the broker for in advance, for each partition.
+    pub receiver_queue: Option<u32>,
+    pub dead_letter_topic: TopicName,
+    /// Retry verdicts on one record before it is a dead letter. `None` retries for ever.
+    pub max_retries: Option<u32>,
+    /// The wait before a record with a retry verdict is tried again. `None` backs off.
+    pub retry_delay: Option<Duration>,
+    /// How long a write may take before it is abandoned and sent again.
+    pub write_timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Topics {
+    Named(TopicName),
+    Matching(TopicPattern),
+}
+
+#[derive(Clone, Debug)]
+pub struct SourceFlow {
+    pub destination: TopicName,
+    pub compression: Compression,
+    pub batching: Batching,
+    /// Without one, the source runs once at its start and then when triggered.
+    pub schedule: Option<Schedule>,
+}
+
+/// A connector built from its settings. Each instance has its own.
+#[derive(Clone)]
+pub enum Plugin {
+    Sink(Arc<dyn Sink>),
+    Source(Arc<dyn Source>),
+}
