@@ -8,14 +8,18 @@
 
 mod connector;
 mod fault;
+mod file;
+pub mod http;
 mod record;
 pub mod settings;
 pub mod sink;
 pub mod source;
+pub mod tls;
 
 pub use async_trait::async_trait;
 pub use connector::{Built, Connector, Role};
 pub use fault::{Fault, describe};
+pub use file::read_small_file;
 pub use record::{EntryOrigin, Key, Origin, Record};
 pub use sink::Sink;
 pub use source::Source;

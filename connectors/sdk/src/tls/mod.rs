@@ -1,0 +1,173 @@
+//! TLS for every client in the project.
+
+mod verifier;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use p12_keystore::{KeyStore, Pkcs12ImportPolicy};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, InconsistentKeys};
+
+use crate::settings::Secret;
+use verifier::Verifier;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TlsSettings {
+    pub trust: Trust,
+    /// Has no effect under [`Trust::Anything`].
+    pub verify_host_name: bool,
+    pub identity: Option<Identity>,
+    pub min_version: Version,
+}
+
+/// Whose signature a server's certificate must carry.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Trust {
+    /// The operating system's authorities, which are loaded at the process's first handshake.
+    #[default]
+    System,
+    /// Only those in a PEM file. It may hold the server's own certificate.
+    Authorities(PathBuf),
+    /// Nobody's: the connection is encrypted, but to an unknown peer.
+    Anything,
+}
+
+/// A certificate chain and its private key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Identity {
+    /// The two may be the same file.
+    Pem {
+        certificate: PathBuf,
+        key: PathBuf,
+    },
+    Pkcs12 {
+        path: PathBuf,
+        password: Secret,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Version {
+    #[default]
+    Tls12,
+    Tls13,
+}
+
+/// It never quotes a file's content.
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable {
+        path: PathBuf,
+        cause: std::io::Error,
+    },
+    #[error("{} {complaint}", path.display())]
+    Unusable { path: PathBuf, complaint: String },
+    #[error("cannot set up TLS: {0}")]
+    Setup(#[from] rustls::Error),
+}
+
+impl Default for TlsSettings {
+    fn default() -> Self {
+        Self {
+            trust: Trust::System,
+            verify_host_name: true,
+            identity: None,
+            min_version: Version::Tls12,
+        }
+    }
+}
+
+impl TlsSettings {
+    /// Reads the files that the settings name.
+    pub fn client_config(&self) -> Result<ClientConfig, TlsError> {
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let verifier = Verifier::new(self, provider.signature_verification_algorithms)?;
+        let versions = match self.min_version {
+            Version::Tls12 => rustls::ALL_VERSIONS,
+            Version::Tls13 => &[&rustls::version::TLS13],
+        };
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_protocol_versions(versions)?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        Ok(match &self.identity {
+            Some(identity) => builder
+                .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.load()?))),
+            None => builder.with_no_client_auth(),
+        })
+    }
+}
+
+impl Identity {
+    pub fn load(&self) -> Result<CertifiedKey, TlsError> {
+        let (chain, key, key_path) = match self {
+            Self::Pem { certificate, key } => {
+                (read_certificates(certificate)?, read_key(key)?, key)
+            }
+            Self::Pkcs12 { path, password } => {
+                let (chain, key) = read_pkcs12(path, password)?;
+                (chain, key, path)
+            }
+        };
+        let key = rustls::crypto::ring::sign::any_supported_type(&key)
+            .map_err(|error| unusable(key_path, format!("holds an unusable key: {error}")))?;
+        let certified = CertifiedKey::new(chain, key);
+        match certified.keys_match() {
+            Err(rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => Err(unusable(
+                key_path,
+                "holds a key that does not belong to the certificate",
+            )),
+            // Version 1 certificates cannot be compared, yet many servers accept them.
+            _ => Ok(certified),
+        }
+    }
+}
+
+fn unusable(path: &Path, complaint: impl Into<String>) -> TlsError {
+    TlsError::Unusable {
+        path: path.to_owned(),
+        complaint: complaint.into(),
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
+    crate::read_small_file(path).map_err(|cause| TlsError::Unreadable {
+        path: path.to_owned(),
+        cause,
+    })
+}
+
+/// Every certificate of a PEM file, which must hold at least one.
+pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    CertificateDer::pem_slice_iter(&read(path)?)
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|certificates| !certificates.is_empty())
+        .ok_or_else(|| unusable(path, "holds no certificate in PEM form"))
+}
+
+fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
+    PrivateKeyDer::from_pem_slice(&read(path)?)
+        .map_err(|_| unusable(path, "holds no unencrypted private key in PEM form"))
+}
+
+fn read_pkcs12(
+    path: &Path,
+    password: &Secret,
+) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
+    let store = KeyStore::from_pkcs12(&read(path)?, password.expose(), Pkcs12ImportPolicy::Strict)
+        .map_err(|error| {
+            let complaint = format!("is not a PKCS#12 file, or its password is wrong ({error})");
+            unusable(path, complaint)
+        })?;
+    let (_, entry) = store
+        .private_key_chain()
+        .ok_or_else(|| unusable(path, "holds no private key with a certificate"))?;
+    let chain = entry.certs().iter().map(|one| one.as_der().to_vec().into());
+    let key = PrivatePkcs8KeyDer::from(entry.key().as_der().to_vec());
+    Ok((chain.collect(), key.into()))
+}
