@@ -27,6 +27,11 @@ class Connector:
         identity = [*self.namespace.flags, "--name", self.name]
         return self.host.cli(self.kind, *words, *identity, check=check)
 
+    def create(self, *flags: object, guarantee: str, connector_type: str = "marklogic") -> Self:
+        type_flag = f"--{self.kind.removesuffix('s')}-type"
+        self("create", type_flag, connector_type, "--processing-guarantees", guarantee, *flags)
+        return self
+
     def via(self, host: Host) -> Self:
         return replace(self, host=host)
 

@@ -5,15 +5,15 @@ import itertools
 import os
 import random
 import socket
-import tempfile
 import threading
 from pathlib import Path
 
 # Below the kernel's range for outgoing connections, so a port stays free across a restart.
 FIRST, END = 20_000, 32_000
 
-# Byte N of this file stands for port N. Its lock lasts as long as this process.
-_claims = (Path(tempfile.gettempdir()) / f"ml-pulsar-ports-{os.getuid()}").open("a")
+# Byte N of this file stands for port N, and its lock lasts as long as this process.
+# It is not under TMPDIR, which differs from run to run.
+_claims = Path(f"/tmp/ml-pulsar-ports-{os.getuid()}").open("a")  # noqa: SIM115
 _candidates = itertools.count(random.SystemRandom().randrange(END - FIRST))
 _choosing = threading.Lock()
 

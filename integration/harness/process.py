@@ -25,6 +25,12 @@ def answers(url: str) -> bool:
         return False
 
 
+def cpu_seconds(pid: int) -> float:
+    """User and system time since the process started."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 class Process:
     """Runs in `folder`, where its output goes to a log. Subclasses say when it is `ready`."""
 
@@ -118,9 +124,7 @@ class Process:
         return self.start()
 
     def cpu_seconds(self) -> float:
-        """User and system time since the last start."""
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self.pid)
 
     def rss_mib(self) -> float:
         return self._memory("VmRSS")

@@ -1,0 +1,100 @@
+"""Pulsar's own Java instance runtime, running the connectors in `services/java-instance`."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.paths import SERVICES
+from harness.ports import free_port
+from harness.process import Process
+from harness.pulsar import Pulsar
+
+
+class JavaInstance(Process):
+    # The first start also fetches jars and compiles.
+    start_timeout = 600
+
+    def __init__(self, folder: Path, pulsar: Pulsar, topic: str, **details: object) -> None:
+        command = [SERVICES / "java-instance" / "start", folder, free_port(2)]
+        super().__init__(command, folder, {"PULSAR_SERVICE_URL": pulsar.service_url})
+        self.pulsar, self.topic = pulsar, topic
+        tenant, namespace, _ = topic.removeprefix("persistent://").split("/")
+        common = {
+            "tenant": tenant,
+            "namespace": namespace,
+            "name": "peer",
+            "className": "org.apache.pulsar.functions.api.utils.IdentityFunction",
+            "parallelism": 1,
+            "autoAck": True,
+        }
+        (folder / "details.json").write_text(json.dumps(common | details))
+
+
+class JavaSink(JavaInstance):
+    """A `WriteBatcher` sink on a subscription, which starts at the earliest message if it is new.
+
+    It knows the address, a digest login, batch size, thread count, collections, the URI's prefix
+    and suffix, and a JSON Pointer in `mlIdStrategyPath`. SIGTERM makes it write what it holds.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        pulsar: Pulsar,
+        topic: str,
+        subscription: str,
+        settings: Mapping[str, object],
+        guarantee: str = "EFFECTIVELY_ONCE",
+    ) -> None:
+        super().__init__(
+            folder,
+            pulsar,
+            topic,
+            componentType="SINK",
+            processingGuarantees=guarantee,
+            sink=_connector("WriteBatcherSink", settings),
+            source={
+                "typeClassName": "[B",
+                "subscriptionName": subscription,
+                "subscriptionType": "FAILOVER" if guarantee == "EFFECTIVELY_ONCE" else "SHARED",
+                "subscriptionPosition": "EARLIEST",
+                "inputSpecs": {topic: {"receiverQueueSize": {"value": 10_000}}},
+            },
+        )
+        self.subscription = subscription
+
+    def ready(self) -> bool:
+        subscriptions = self.pulsar.stats(self.topic)["subscriptions"]
+        return bool(subscriptions.get(self.subscription, {}).get("consumers"))
+
+
+class JavaSource(JavaInstance):
+    """A `QueryBatcher` source that exports a serialized query's matches when triggered."""
+
+    def __init__(
+        self, folder: Path, pulsar: Pulsar, topic: str, settings: Mapping[str, object]
+    ) -> None:
+        super().__init__(
+            folder,
+            pulsar,
+            topic,
+            componentType="SOURCE",
+            processingGuarantees="ATLEAST_ONCE",
+            source=_connector("QueryBatcherSource", settings),
+            sink={
+                "typeClassName": "[B",
+                "topic": topic,
+                "producerSpec": {"compressionType": "LZ4"},
+            },
+        )
+
+    def ready(self) -> bool:
+        return bool(self.pulsar.stats(self.topic)["publishers"])
+
+    def trigger(self) -> None:
+        (self.folder / "trigger").touch()
+
+
+def _connector(name: str, settings: Mapping[str, object]) -> dict[str, str]:
+    configs = {"dmsdkBatchSize": 1000, "dmsdkThreadCount": 4, **settings}
+    return {"className": f"peer.{name}", "typeClassName": "[B", "configs": json.dumps(configs)}
