@@ -1,8 +1,11 @@
 //! One Pulsar cluster, and how to reach it.
 
+use std::sync::Arc;
+
 use ml_pulsar_sdk::tls::TlsSettings;
 
-use super::Auth;
+use super::connection::Address;
+use super::{Admin, Auth, Error, Result, Session};
 
 #[derive(Clone, Debug)]
 pub struct ClientSettings {
@@ -12,4 +15,63 @@ pub struct ClientSettings {
     pub web_service_url: String,
     pub tls: TlsSettings,
     pub auth: Auth,
+}
+
+/// Cheap to clone. It holds no connection of the binary protocol: a [`Session`] does.
+#[derive(Clone)]
+pub struct Client(Arc<Cluster>);
+
+struct Cluster {
+    addresses: Vec<Address>,
+    tls: TlsSettings,
+    auth: Auth,
+    admin: Admin,
+}
+
+impl Client {
+    /// Checks the settings and the files that they name, and connects to nothing.
+    pub fn new(settings: ClientSettings) -> Result<Self> {
+        let addresses = Address::parse_list(&settings.service_url)?;
+        let tls = settings.auth.apply_to(settings.tls);
+        let has_certificate = tls.identity.is_some() && addresses.iter().all(|one| one.tls);
+        let auth = match settings.auth {
+            Auth::None if has_certificate => Auth::Certificate(None),
+            Auth::Certificate(_) if !has_certificate => {
+                return Err(Error::Settings(
+                    "a TLS login needs a certificate, its key and a pulsar+ssl:// service URL"
+                        .into(),
+                ));
+            }
+            auth => auth,
+        };
+        let admin = Admin::new(&settings.web_service_url, tls.clone(), auth.clone())?;
+        Ok(Self(Arc::new(Cluster {
+            addresses,
+            tls,
+            auth,
+            admin,
+        })))
+    }
+
+    pub fn admin(&self) -> &Admin {
+        &self.0.admin
+    }
+
+    pub fn session(&self) -> Session {
+        Session::new(self.clone(), None)
+    }
+
+    pub(super) fn addresses(&self) -> &[Address] {
+        &self.0.addresses
+    }
+
+    pub(super) fn auth(&self) -> &Auth {
+        &self.0.auth
+    }
+
+    /// Read for each connection, so that renewed certificates are picked up.
+    pub(super) fn tls_config(&self) -> Result<rustls::ClientConfig> {
+        let config = self.0.tls.client_config();
+        config.map_err(|error| Error::Settings(error.to_string()))
+    }
 }

@@ -1,6 +1,7 @@
 //! What can go wrong between a host and Pulsar.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use pulsar::proto::ServerError;
 
@@ -29,6 +30,9 @@ pub enum Error {
     /// An admin request named a tenant, namespace, topic or subscription that does not exist.
     #[error("{subject}: {cause}")]
     NotFound { subject: String, cause: String },
+    /// An admin request met something that already exists, or a concurrent change.
+    #[error("{subject}: {cause}")]
+    Conflict { subject: String, cause: String },
     /// The topic is being loaded or moved.
     #[error("Pulsar is not ready to serve {subject}: {cause}")]
     NotReady { subject: String, cause: String },
@@ -64,11 +68,16 @@ pub enum Error {
 /// An error as the broker words it, before it is known what it was about.
 #[derive(Clone, Debug)]
 pub(super) struct Refusal {
-    pub code: i32,
-    pub message: String,
+    code: i32,
+    message: String,
 }
 
 impl Refusal {
+    pub fn new(code: i32, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { code, message }
+    }
+
     pub fn about(self, subject: impl Display) -> Error {
         use ServerError as Code;
         let (subject, cause) = (subject.to_string(), self.message);
@@ -100,4 +109,20 @@ impl Refusal {
             },
         }
     }
+}
+
+/// Repeats a request for about six seconds while the broker refuses it as not ready.
+pub(super) async fn once_ready<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    for doublings in 0..8 {
+        match attempt().await {
+            Err(Error::NotReady { .. }) => {
+                tokio::time::sleep(Duration::from_millis(25 << doublings)).await;
+            }
+            outcome => return outcome,
+        }
+    }
+    attempt().await
 }

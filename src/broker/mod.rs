@@ -1,15 +1,39 @@
 //! The Pulsar protocol. Nothing else in the project knows it.
+//!
+//! It never reconnects or resends behind its caller's back. A lost connection is an error, after
+//! which the caller starts again from what it knows to be durable.
 
+mod admin;
 mod auth;
 mod client;
+mod compression;
+mod connection;
+mod consumer;
 mod entry;
 mod error;
+mod frame;
 mod options;
+mod producer;
+mod session;
 mod topic;
+mod transaction;
+mod wire;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use admin::{Admin, BacklogQuota, Cursor, Policies, Properties, ResetTo, Retention};
 pub use auth::Auth;
-pub use client::ClientSettings;
+pub use client::{Client, ClientSettings};
+pub use consumer::{Consumer, ConsumerSettings, Reader};
 pub use entry::{Entry, Message, MessageId};
 pub use error::{Error, Result};
 pub use options::{Batching, Compression, Sharing, StartAt};
+pub use producer::{Access, Producer, ProducerSettings, TopicProducer};
+pub use session::Session;
 pub use topic::{InvalidName, Namespace, TopicName, TopicPattern};
+pub use transaction::{Coordinator, TransactionId};
+
+/// Locks are also taken while dropping, where a second panic would abort the whole host.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

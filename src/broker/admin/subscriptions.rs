@@ -1,0 +1,114 @@
+//! Durable subscriptions.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::topics::topic_path;
+use super::{Admin, found, segment};
+use crate::broker::{MessageId, Result, StartAt, TopicName};
+
+pub type Properties = BTreeMap<String, String>;
+
+/// Where a subscription stands on one partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    /// In entries, of which each may be a batch.
+    pub backlog: u64,
+    /// Everything up to here is acknowledged. `None` before a ledger's first entry.
+    pub mark_delete: Option<MessageId>,
+}
+
+/// What a subscription delivers next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResetTo {
+    Earliest,
+    Latest,
+    /// The first entry published at or after these milliseconds since the Unix epoch.
+    Time(u64),
+    Message(MessageId),
+}
+
+impl Admin {
+    /// On a topic or one partition. Says `false` if it existed, and then changes nothing.
+    pub async fn create_subscription(
+        &self,
+        topic: &TopicName,
+        name: &str,
+        start_at: StartAt,
+        properties: &Properties,
+    ) -> Result<bool> {
+        let mut body = end(start_at);
+        body["properties"] = json!(properties);
+        self.create(path(topic, name)?, body).await
+    }
+
+    /// `None` if the subscription or its topic does not exist.
+    pub async fn subscription_properties(
+        &self,
+        topic: &TopicName,
+        name: &str,
+    ) -> Result<Option<Properties>> {
+        let path = format!("{}/properties", path(topic, name)?);
+        let properties = found(self.get::<Option<Properties>>(path).await)?;
+        Ok(properties.map(Option::unwrap_or_default))
+    }
+
+    /// `None` if the subscription or the partition does not exist.
+    pub async fn cursor(&self, partition: &TopicName, name: &str) -> Result<Option<Cursor>> {
+        let topic = topic_path(partition)?;
+        let read = |path| async { found(self.get::<Value>(path).await) };
+        let (stats, internals) = tokio::try_join!(
+            read(format!("{topic}/stats?getPreciseBacklog=true")),
+            read(format!("{topic}/internalStats")),
+        )?;
+        let (stats, internals) = (stats.unwrap_or_default(), internals.unwrap_or_default());
+        let position = internals["cursors"][segment(name)?]["markDeletePosition"].as_str();
+        let mark_delete = position.and_then(|position| {
+            let (ledger, entry) = position.split_once(':')?;
+            let (ledger, entry) = (ledger.parse().ok()?, entry.parse().ok()?);
+            Some(MessageId { ledger, entry })
+        });
+        let backlog = stats["subscriptions"][name]["msgBacklog"].as_u64();
+        Ok(backlog.map(|backlog| Cursor {
+            backlog,
+            mark_delete,
+        }))
+    }
+
+    /// On a topic or one partition, disconnecting its consumers. Says whether it was there.
+    pub async fn delete_subscription(&self, topic: &TopicName, name: &str) -> Result<bool> {
+        let path = format!("{}?force=true", path(topic, name)?);
+        self.delete(path).await
+    }
+
+    /// The broker disconnects the subscription's consumers.
+    pub async fn reset_subscription(
+        &self,
+        partition: &TopicName,
+        name: &str,
+        to: ResetTo,
+    ) -> Result<()> {
+        let path = format!("{}/resetcursor", path(partition, name)?);
+        let position = match to {
+            ResetTo::Time(time) => return self.post(format!("{path}/{time}"), json!({})).await,
+            ResetTo::Earliest => end(StartAt::Earliest),
+            ResetTo::Latest => end(StartAt::Latest),
+            ResetTo::Message(id) => json!({"ledgerId": id.ledger, "entryId": id.entry}),
+        };
+        self.post(path, position).await
+    }
+}
+
+fn path(topic: &TopicName, name: &str) -> Result<String> {
+    let (topic, name) = (topic_path(topic)?, segment(name)?);
+    Ok(format!("{topic}/subscription/{name}"))
+}
+
+fn end(which: StartAt) -> Value {
+    let number = match which {
+        StartAt::Earliest => -1,
+        StartAt::Latest => i64::MAX,
+    };
+    json!({"ledgerId": number, "entryId": number})
+}

@@ -1,0 +1,146 @@
+//! The task that reads and writes a connection's socket, and keeps it alive.
+
+use std::convert::Infallible;
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use pulsar::proto::{self, ServerError};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::dial::{Dialed, renewed_login};
+use super::{Link, Pause};
+use crate::broker::error::Refusal;
+use crate::broker::frame::{FrameReader, encode_command};
+use crate::broker::wire::command;
+use crate::broker::{Auth, Error, Result, lock};
+
+/// A broker that is silent for this long is pinged, and given up after as long again.
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
+/// When a rival wants our place, the broker allows 5 s for a sign of life.
+const PAUSED_KEEP_ALIVE: Duration = Duration::from_secs(2);
+
+pub struct Pump {
+    pub link: Arc<Link>,
+    pub address: String,
+    pub auth: Auth,
+}
+
+impl Pump {
+    pub async fn run(self, dialed: Dialed, pause: Option<Pause>) {
+        let (input, output) = tokio::io::split(dialed.stream);
+        let failure = tokio::select! {
+            Err(failure) = self.read(input, dialed.frames, pause) => failure,
+            written = self.write(output) => match written {
+                Ok(()) => return,
+                Err(error) => self.lost(error),
+            },
+        };
+        self.link.fail(failure);
+    }
+
+    /// Ends when the connection has been dropped and everything is written.
+    async fn write(&self, mut output: impl AsyncWrite + Unpin) -> io::Result<()> {
+        loop {
+            self.link.wake_writer.notified().await;
+            let (parts, released) = {
+                let mut state = lock(&self.link.state);
+                (std::mem::take(&mut state.outbox), state.released)
+            };
+            let filled = parts.iter().filter(|part| !part.is_empty());
+            let mut slices: Vec<_> = filled.map(|part| IoSlice::new(part)).collect();
+            let mut slices = slices.as_mut_slice();
+            while !slices.is_empty() {
+                match output.write_vectored(slices).await? {
+                    0 => return Err(io::ErrorKind::WriteZero.into()),
+                    written => IoSlice::advance_slices(&mut slices, written),
+                }
+            }
+            output.flush().await?;
+            if released {
+                return output.shutdown().await;
+            }
+        }
+    }
+
+    async fn read(
+        &self,
+        mut input: impl AsyncRead + Unpin,
+        mut frames: FrameReader,
+        mut pause: Option<Pause>,
+    ) -> Result<Infallible> {
+        let mut ticks = tokio::time::interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut silent_ticks = 0;
+        loop {
+            if self.dispatch_all(&mut frames)? {
+                self.link.write([renewed_login(&self.auth).await?]);
+            }
+            if let Some(pause) = &mut pause {
+                self.sit_out(pause).await?;
+            }
+            tokio::select! {
+                biased;
+                filled = frames.fill(&mut input) => {
+                    filled.map_err(|error| self.lost(error))?;
+                    silent_ticks = 0;
+                }
+                _ = ticks.tick() => {
+                    silent_ticks += 1;
+                    match silent_ticks {
+                        1 => frames.shrink(),
+                        2 => self.link.write([ping()]),
+                        _ => return Err(self.lost("the broker stopped answering")),
+                    }
+                }
+            }
+        }
+    }
+
+    /// Says whether the broker asked for fresh credentials.
+    fn dispatch_all(&self, frames: &mut FrameReader) -> Result<bool> {
+        let mut challenged = false;
+        while let Some((command, rest)) = frames.next().map_err(|error| self.lost(error))? {
+            challenged |= command.auth_challenge.is_some();
+            if command.ping.is_some() {
+                self.link.write([pong()]);
+            }
+            match &command.error {
+                Some(error) if error.error() == ServerError::AuthenticationError => {
+                    return Err(Refusal::new(error.error, &error.message).about(&self.address));
+                }
+                _ => lock(&self.link.state).dispatch(command, rest),
+            }
+        }
+        Ok(challenged)
+    }
+
+    /// The broker's pings go unread meanwhile, so they are answered unseen.
+    async fn sit_out(&self, pause: &mut Pause) -> Result<()> {
+        while *pause.borrow_and_update() && lock(&self.link.state).requests.is_empty() {
+            tokio::select! {
+                changed = pause.changed() => changed.map_err(|_| self.lost("it was dropped"))?,
+                () = self.link.wake_reader.notified() => {}
+                () = tokio::time::sleep(PAUSED_KEEP_ALIVE) => self.link.write([pong()]),
+            }
+        }
+        Ok(())
+    }
+
+    fn lost(&self, cause: impl ToString) -> Error {
+        Error::ConnectionLost {
+            address: self.address.clone(),
+            cause: cause.to_string(),
+        }
+    }
+}
+
+fn ping() -> Bytes {
+    encode_command(&command!(Ping, ping: proto::CommandPing {}))
+}
+
+fn pong() -> Bytes {
+    encode_command(&command!(Pong, pong: proto::CommandPong {}))
+}

@@ -1,0 +1,92 @@
+//! Spreads records over a topic's partitions.
+
+use std::sync::Arc;
+
+use ml_pulsar_sdk::{Key, Record};
+
+use super::packing::key_text;
+use super::{Producer, ProducerSettings, in_packing_order};
+use crate::broker::session::side_by_side;
+use crate::broker::{Error, MessageId, Result, Session, TopicName, TransactionId};
+
+/// The most that waits in unfinished entries between calls.
+const HELD_BYTES: usize = 2 << 20;
+
+/// A producer for each partition of a topic, with one window between them.
+pub struct TopicProducer {
+    /// Never empty.
+    producers: Vec<Producer>,
+    /// The partition that takes records without a key until it has filled an entry.
+    turn: usize,
+}
+
+impl TopicProducer {
+    /// `partitions` are all of the topic's, in order.
+    pub async fn open(
+        session: &Session,
+        partitions: &[TopicName],
+        settings: &ProducerSettings,
+    ) -> Result<Self> {
+        if partitions.is_empty() {
+            return Err(Error::Settings("a producer needs a partition".into()));
+        }
+        let window = Arc::default();
+        let opens = partitions
+            .iter()
+            .map(|partition| Producer::open_in(&window, session, partition, settings));
+        Ok(Self {
+            producers: side_by_side(opens.collect()).await?,
+            turn: rand::random_range(0..partitions.len()),
+        })
+    }
+
+    /// As [`Producer::send`], but an entry that is not full waits for more records or for `flush`.
+    pub async fn send(
+        &mut self,
+        records: &[Record],
+        transaction: Option<TransactionId>,
+    ) -> Result<()> {
+        if self.producers[0].transaction != transaction {
+            self.seal().await?;
+            for producer in &mut self.producers {
+                producer.transaction = transaction;
+            }
+        }
+        let count = self.producers.len();
+        for record in in_packing_order(records, self.producers[0].batching) {
+            let key = record.key.as_ref().filter(|_| count > 1);
+            let place = key.map_or(self.turn, |key| partition_of(key, count));
+            if self.producers[place].add(record).await? && key.is_none() {
+                self.turn = (self.turn + 1) % count;
+            }
+        }
+        let held = self.producers.iter().map(|producer| producer.batch.bytes());
+        if held.sum::<usize>() > HELD_BYTES {
+            self.seal().await?;
+        }
+        Ok(())
+    }
+
+    /// Sends what is waiting, awaits every receipt, and gives the id in the latest.
+    pub async fn flush(&mut self) -> Result<Option<MessageId>> {
+        self.seal().await?;
+        self.producers[0].flush().await
+    }
+
+    async fn seal(&mut self) -> Result<()> {
+        if self.producers[self.turn].batch.count() > 0 {
+            self.turn = (self.turn + 1) % self.producers.len();
+        }
+        for producer in &mut self.producers {
+            producer.seal().await?;
+        }
+        Ok(())
+    }
+}
+
+/// The Java client's `Murmur3_32Hash`, which the functions runtime uses.
+fn partition_of(key: &Key, partitions: usize) -> usize {
+    let hash = murmur3::murmur3_32(&mut key_text(key).as_bytes(), 0);
+    let hash = hash.expect("reading from memory cannot fail");
+    (hash & 0x7fff_ffff) as usize % partitions
+}
