@@ -111,19 +111,24 @@ impl Consumer {
         Ok(None)
     }
 
+    /// Fails once a connection is lost, or the broker has closed the consumer on a partition.
+    pub fn check(&self) -> Result<()> {
+        self.feed.inbox.check()
+    }
+
     /// Settles the oldest `count` entries that were received and not yet acknowledged.
     ///
     /// It never waits. On an exclusive subscription an acknowledgement that would fall inside a
     /// chunked message is left to the next one that does not.
     pub async fn acknowledge(&mut self, count: usize) -> Result<()> {
-        self.feed.inbox.check()?;
+        self.check()?;
         self.send_acks(count);
         Ok(())
     }
 
     /// The same, but nothing is held back, and it waits until the broker has confirmed.
     pub async fn acknowledge_confirmed(&mut self, count: usize) -> Result<()> {
-        self.feed.inbox.check()?;
+        self.check()?;
         let kind = AckType::Individual;
         let acks = self.unsettled.settle(count, kind);
         let mut confirmations = Vec::new();

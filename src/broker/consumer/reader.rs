@@ -73,6 +73,19 @@ impl Reader {
         Ok(MessageId::from_wire(&answer.last_message_id))
     }
 
+    /// The same for a topic that is not being read.
+    pub async fn last_message_id_of(
+        session: &Session,
+        topic: &TopicName,
+    ) -> Result<Option<MessageId>> {
+        let beyond_the_end = MessageId {
+            ledger: i64::MAX as u64,
+            entry: i64::MAX as u64,
+        };
+        let reader = Self::open(session, topic, beyond_the_end).await?;
+        reader.last_message_id().await
+    }
+
     pub async fn close(self) -> Result<()> {
         self.feed.close().await
     }
