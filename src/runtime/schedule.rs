@@ -3,7 +3,7 @@
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 
 const DAY_OF_MONTH: usize = 3;
 const DAY_OF_WEEK: usize = 5;
@@ -71,9 +71,9 @@ impl Schedule {
 
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
         let second = Timestamp::from_second(time.as_second()).ok()?;
-        let mut after = second.to_zoned(self.zone.clone());
+        let mut after = second.to_zoned_datetime(self.zone.clone());
         for _ in 0..DAYS_TO_SEARCH {
-            let tick: Zoned = self.cron.find_next_occurrence(&after, false).ok()?;
+            let tick: ZonedDateTime = self.cron.find_next_occurrence(&after, false).ok()?;
             let before_last = tick.days_in_month() - tick.day();
             if self.days_before_last.is_none_or(|days| days == before_last) {
                 return Some(tick.timestamp());
@@ -114,7 +114,7 @@ mod tests {
         let first = schedule.next_after(after.parse().unwrap());
         std::iter::successors(first, |&tick| schedule.next_after(tick))
             .take(count)
-            .map(|tick| tick.to_zoned(schedule.zone.clone()))
+            .map(|tick| tick.to_zoned_datetime(schedule.zone.clone()))
             .map(|tick| tick.strftime("%m-%d %H:%M %z").to_string())
             .collect()
     }
