@@ -1,4 +1,5 @@
 //! Runs Pulsar IO connectors without the Java runtime, and without losing or doubling a record.
 
 pub mod broker;
+pub mod definition;
 pub mod runtime;

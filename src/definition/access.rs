@@ -1,0 +1,95 @@
+//! What a definition may reach on the host that runs it.
+
+use std::path::{Component, Path, PathBuf};
+use std::{env, io};
+
+use ml_pulsar_sdk::read_small_file;
+
+/// The environment variables and folders that the host's operator allows. The default is none.
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    unrestricted: bool,
+    variables: Vec<String>,
+    folders: Vec<PathBuf>,
+}
+
+/// Completes a sentence that begins with a setting's key.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unreachable {
+    #[error("refers to the variable {0}, which this host's operator has not allowed")]
+    VariableDenied(String),
+    #[error("refers to the variable {0}, which is not set on this host")]
+    VariableUnset(String),
+    #[error(
+        "names the file {0}, which is outside the folders that this host's operator has allowed"
+    )]
+    FileDenied(PathBuf),
+    #[error("refers to the file {0}, which cannot be read: {1}")]
+    FileUnreadable(PathBuf, io::Error),
+}
+
+impl Access {
+    /// A variable's name may end in `*`, to allow all that begin with it.
+    pub fn new(variables: Vec<String>, folders: Vec<PathBuf>) -> Self {
+        Self {
+            unrestricted: false,
+            variables,
+            folders,
+        }
+    }
+
+    /// For a definition that comes from the user who runs the process.
+    pub fn unrestricted() -> Self {
+        Self {
+            unrestricted: true,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Result<String, Unreachable> {
+        let allows = |allowed: &String| match allowed.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == allowed,
+        };
+        if !self.unrestricted && !self.variables.iter().any(allows) {
+            return Err(Unreachable::VariableDenied(name.to_owned()));
+        }
+        let value = env::var(name).ok().filter(|value| !value.is_empty());
+        value.ok_or_else(|| Unreachable::VariableUnset(name.to_owned()))
+    }
+
+    /// A small file's text, without the line break that editors end it with.
+    pub(super) fn file(&self, path: &Path) -> Result<String, Unreachable> {
+        self.check_path(path)?;
+        read_value(path).map_err(|error| Unreachable::FileUnreadable(path.to_owned(), error))
+    }
+
+    /// The answer is the same whether or not a file outside the allowed folders exists.
+    pub(super) fn check_path(&self, path: &Path) -> Result<(), Unreachable> {
+        let is_allowed = |real: PathBuf| {
+            let mut folders = self.folders.iter().filter_map(|f| f.canonicalize().ok());
+            folders.any(|folder| real.starts_with(folder))
+        };
+        match self.unrestricted || real_location(path).is_some_and(is_allowed) {
+            true => Ok(()),
+            false => Err(Unreachable::FileDenied(path.to_owned())),
+        }
+    }
+}
+
+/// Where a path leads, through links and `..`, or the nearest folder above it if it is missing.
+fn real_location(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    let existing = path.ancestors().find(|a| a.symlink_metadata().is_ok())?;
+    let mut missing = path.strip_prefix(existing).ok()?.components();
+    let only_descends = missing.all(|part| matches!(part, Component::Normal(_)));
+    existing.canonicalize().ok().filter(|_| only_descends)
+}
+
+fn read_value(path: &Path) -> io::Result<String> {
+    let text = io::read_to_string(read_small_file(path)?.as_slice())?;
+    match text.trim_end_matches(['\r', '\n']) {
+        "" => Err(io::Error::other("it is empty")),
+        value => Ok(value.to_owned()),
+    }
+}

@@ -1,0 +1,95 @@
+//! A sink's inputs, which Java lets users give in five forms.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::invalid::Findings;
+use super::update::merge;
+use super::{Map, entries};
+use crate::broker::TopicName;
+
+/// Folds the other forms into `inputSpecs`.
+pub(super) fn collapse(config: &mut Map) {
+    let mut take = |key| config.shift_remove(key).unwrap_or_default();
+    let (inputs, pattern) = (take("inputs"), take("topicsPattern"));
+    let (schemas, specs) = (take("topicToSchemaType"), take("inputSpecs"));
+
+    let topics = inputs.as_array().into_iter().flatten();
+    let topics = topics.filter_map(|topic| Some((topic.as_str()?, json!({}))));
+    let pattern = pattern.as_str().map(|p| (p, json!({"regexPattern": true})));
+    let schemas = entries(&schemas).map(|(t, schema)| (t.as_str(), json!({"schemaType": schema})));
+    let specs = entries(&specs).map(|(topic, spec)| (topic.as_str(), spec.clone()));
+
+    let mut spellings = HashMap::new();
+    let mut all = Map::new();
+    for (topic, spec) in topics.chain(pattern).chain(schemas).chain(specs) {
+        let topic = *spellings.entry(full_name(topic)).or_insert(topic);
+        if let (Value::Object(all), Value::Object(spec)) =
+            (all.entry(topic).or_insert(json!({})), spec)
+        {
+            merge(all, spec);
+        }
+    }
+    if !all.is_empty() {
+        config.insert("inputSpecs".into(), all.into());
+    }
+}
+
+/// Checks the Java consumer's own settings, none of which applies here.
+pub(super) fn review(topic: &str, spec: &Value, findings: &mut Findings) {
+    for (key, _) in entries(&spec["consumerProperties"]) {
+        let path = format!("inputSpecs.{topic}.consumerProperties.{key}");
+        let chooses_messages = [
+            "subscription",
+            "readcompacted",
+            "topic",
+            "deadletter",
+            "crypto",
+        ];
+        let key = key.to_ascii_lowercase();
+        if chooses_messages.iter().any(|start| key.starts_with(start)) {
+            findings.refuse(format!(
+                "{path} cannot be used: it would change which messages the sink gets"
+            ));
+        } else {
+            findings.notice(format!("{path} has no effect: there is no Java consumer"));
+        }
+    }
+}
+
+/// Gives an update's inputs the spelling of the stored ones, and refuses any change to the set.
+pub(super) fn align(update: &mut Map, stored: &Value, findings: &mut Findings) {
+    let Some(Value::Object(specs)) = update.get_mut("inputSpecs") else {
+        return;
+    };
+    let mut unnamed: HashMap<_, _> = entries(stored)
+        .map(|(topic, spec)| (full_name(topic), (topic, spec)))
+        .collect();
+    let mut has_new = false;
+    for (topic, mut spec) in std::mem::take(specs) {
+        let Some((topic, stored)) = unnamed.remove(&full_name(&topic)) else {
+            has_new = true;
+            continue;
+        };
+        let is_pattern = spec
+            .as_object_mut()
+            .and_then(|s| s.shift_remove("regexPattern"));
+        if is_pattern.is_some_and(|is_pattern| is_pattern != (stored["regexPattern"] == true)) {
+            findings.refuse(format!(
+                "isRegexPattern for input topic {topic} cannot be altered"
+            ));
+        }
+        specs.insert(topic.clone(), spec);
+    }
+    if has_new {
+        findings.refuse("Input Topics cannot be altered");
+    } else if !unnamed.is_empty() {
+        findings.notice("The inputs that this update leaves out stay: inputs cannot be removed");
+    }
+}
+
+fn full_name(topic: &str) -> String {
+    let name = topic.parse::<TopicName>();
+    name.map_or_else(|_| topic.to_owned(), |name| name.to_string())
+}

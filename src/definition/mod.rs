@@ -1,0 +1,197 @@
+//! What a connector instance is. Nothing here talks to Pulsar or to a connector's target.
+//!
+//! A [`Definition`] holds what its user said, in the words of Java's `SinkConfig` and
+//! `SourceConfig`, with each key and value in one spelling. Defaults are filled in on the way out,
+//! by [`Definition::job`] and [`Definition::to_reply`].
+
+mod access;
+mod build;
+mod fields;
+mod file;
+mod inputs;
+mod intake;
+mod invalid;
+mod job;
+mod mask;
+mod name;
+mod package;
+mod redact;
+mod registry;
+mod reply;
+mod request;
+mod schedule;
+mod update;
+
+use std::fmt;
+
+use ml_pulsar_sdk::sink::Repeats;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use access::Access;
+pub use file::read_config_file;
+pub use invalid::Invalid;
+pub use name::{Kind, Name};
+pub use package::Package;
+pub use registry::Registry;
+
+use crate::runtime::Plugin;
+use invalid::Findings;
+use request::Request;
+
+/// A JSON object.
+pub type Map = serde_json::Map<String, Value>;
+
+/// The most that a definition may take as JSON, and a config file on disk.
+pub const MAX_BYTES: usize = 256 * 1024;
+pub const MAX_DEPTH: usize = 32;
+pub const MAX_INPUTS: usize = 1000;
+pub const MAX_PARALLELISM: u32 = 256;
+
+/// A sink or source that has passed every check. Its serde form is stored, secrets included.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Definition {
+    format: Format,
+    kind: Kind,
+    name: Name,
+    connector: String,
+    /// Learnt from the built sink, so that a job can be had without building one.
+    stores_position: bool,
+    config: Map,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Format {
+    #[serde(rename = "1")]
+    First,
+}
+
+#[derive(Clone, Debug)]
+pub struct Accepted {
+    pub definition: Definition,
+    /// What the user should know, such as a setting that has no meaning here.
+    pub notices: Vec<String>,
+}
+
+/// When deleting a sink also deletes its subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cleanup {
+    Never,
+    IfEmpty,
+    Always,
+}
+
+impl Definition {
+    /// Checks a `SinkConfig` or `SourceConfig`. `name` overrides the one in it.
+    pub fn create(
+        kind: Kind,
+        name: Name,
+        config: Value,
+        package: Option<Package>,
+        registry: &Registry,
+        access: &Access,
+    ) -> Result<Accepted, Invalid> {
+        let mut findings = Findings::default();
+        let request = Request::read(kind, config, package, None, registry, &mut findings)?;
+        let mut definition = Self {
+            format: Format::First,
+            kind,
+            name,
+            connector: request.connector,
+            stores_position: false,
+            config: Map::new(),
+        };
+        update::merge(&mut definition.config, request.config);
+        definition.accept(registry, access, findings)
+    }
+
+    /// The checks that a new definition and an updated one share.
+    fn accept(
+        mut self,
+        registry: &Registry,
+        access: &Access,
+        mut findings: Findings,
+    ) -> Result<Accepted, Invalid> {
+        check_size(&self.config)?;
+        mask::refuse_masks(&self.config, &mut findings);
+        if let Some(plugin) = findings.keep(self.build_unchecked(registry, access)) {
+            self.stores_position =
+                matches!(&plugin, Plugin::Sink(sink) if sink.repeats() == Repeats::StoresPosition);
+            findings.keep(self.check_repeats(&plugin));
+        }
+        self.read_job(&mut findings);
+        Ok(Accepted {
+            notices: findings.finish()?,
+            definition: self,
+        })
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.name
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// The connector type's name in the [`Registry`].
+    pub fn connector(&self) -> &str {
+        &self.connector
+    }
+
+    pub fn cleanup(&self) -> Cleanup {
+        match self.get("cleanupSubscription").as_bool() {
+            Some(true) => Cleanup::Always,
+            Some(false) => Cleanup::Never,
+            None => Cleanup::IfEmpty,
+        }
+    }
+
+    fn get(&self, key: &str) -> &Value {
+        self.config.get(key).unwrap_or(&Value::Null)
+    }
+}
+
+impl fmt::Debug for Definition {
+    /// Leaves the settings out, as they hold secrets.
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {} {}", self.connector, self.kind, self.name)
+    }
+}
+
+/// The entries of an object. Anything else has none.
+fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+/// Whether a value says nothing.
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.trim().is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}
+
+fn check_size(config: &Map) -> Result<(), Invalid> {
+    fn nests_within(value: &Value, levels: usize) -> bool {
+        let within = |inner| levels > 0 && nests_within(inner, levels - 1);
+        match value {
+            Value::Array(items) => items.iter().all(within),
+            Value::Object(map) => map.values().all(within),
+            _ => true,
+        }
+    }
+    if !config.values().all(|value| nests_within(value, MAX_DEPTH)) {
+        let problem = format!("The config is nested more than {MAX_DEPTH} levels deep");
+        return Err(Invalid::new(problem));
+    }
+    if serde_json::to_vec(config).is_ok_and(|json| json.len() > MAX_BYTES) {
+        let problem = format!("The config is larger than {} KiB", MAX_BYTES / 1024);
+        return Err(Invalid::new(problem));
+    }
+    Ok(())
+}

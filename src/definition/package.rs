@@ -1,0 +1,80 @@
+//! What can be learnt from a Java connector's archive. Its code is never run, kept or fetched.
+
+use std::io::{self, Read, Seek, SeekFrom};
+
+use serde::Deserialize;
+use zip::ZipArchive;
+
+use super::{Invalid, Kind};
+
+const DESCRIPTOR: &str = "META-INF/services/pulsar-io.yaml";
+const MAX_DESCRIPTOR_BYTES: u64 = 16 * 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Package {
+    pub(super) file_name: String,
+    pub(super) descriptor: Option<Descriptor>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Descriptor {
+    pub name: String,
+    sink_class: Option<String>,
+    source_class: Option<String>,
+}
+
+impl Descriptor {
+    pub fn class(&self, kind: Kind) -> Option<&str> {
+        match kind {
+            Kind::Sink => self.sink_class.as_deref(),
+            Kind::Source => self.source_class.as_deref(),
+        }
+    }
+}
+
+impl Package {
+    /// The largest archive that is looked into.
+    pub const MAX_BYTES: u64 = 512 * 1024 * 1024;
+
+    /// An archive of which only the path or URL is known.
+    pub fn named(location: &str) -> Self {
+        let mut path = location.trim();
+        if let Some((_, url)) = path.split_once("://") {
+            path = url.split(['?', '#']).next().unwrap_or_default();
+            // The authority may hold a password.
+            path = path.split_once('/').map_or("", |(_, path)| path);
+        }
+        let file_name = path.rsplit(['/', '\\']).next().unwrap_or_default();
+        Self {
+            file_name: file_name.to_owned(),
+            descriptor: None,
+        }
+    }
+
+    /// Reads a NAR's descriptor. For a file without one, the name alone decides.
+    pub fn read(location: &str, mut archive: impl Read + Seek) -> Result<Self, Invalid> {
+        let mut package = Self::named(location);
+        let size = archive.seek(SeekFrom::End(0));
+        if size.is_ok_and(|size| size > Self::MAX_BYTES) {
+            return Err(Invalid::new(format!(
+                "The archive {} is larger than {} MiB; name the connector's type instead",
+                package.file_name,
+                Self::MAX_BYTES >> 20
+            )));
+        }
+        package.descriptor = read_descriptor(archive);
+        Ok(package)
+    }
+
+    pub fn file_name(&self) -> &str {
+        &self.file_name
+    }
+}
+
+fn read_descriptor(archive: impl Read + Seek) -> Option<Descriptor> {
+    let mut archive = ZipArchive::new(archive).ok()?;
+    let entry = archive.by_name(DESCRIPTOR).ok()?;
+    let text = io::read_to_string(entry.take(MAX_DESCRIPTOR_BYTES)).ok()?;
+    serde_norway::from_str(&text).ok()
+}

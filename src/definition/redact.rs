@@ -1,0 +1,149 @@
+//! Keeps resolved references out of what a running connector reports.
+//!
+//! A connector knows not to quote its secret fields, but will name a host or a user that came from
+//! a variable or a file.
+
+use std::sync::Arc;
+
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use ml_pulsar_sdk::settings::Secret;
+use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Repeats, Verdict};
+use ml_pulsar_sdk::source::{Page, Plan};
+use ml_pulsar_sdk::{Fault, Origin, Record, Sink, Source, async_trait};
+use serde_json::Value;
+use url::form_urlencoded::byte_serialize;
+
+use crate::runtime::Plugin;
+
+/// The texts to hide, in lower case, the longest first.
+#[derive(Default)]
+pub(super) struct Redactor(Vec<String>);
+
+impl Redactor {
+    /// Hides a value as it is, as the items of a list, and as JSON and URLs escape it.
+    pub fn hide(&mut self, value: &str) {
+        for text in value.split(',').chain([value]).map(str::trim) {
+            let json = Value::from(text).to_string();
+            let forms = [
+                text,
+                &json[1..json.len() - 1],
+                &byte_serialize(text.as_bytes()).collect::<String>(),
+            ]
+            .map(str::to_ascii_lowercase);
+            self.0
+                .extend(forms.into_iter().filter(|form| !form.is_empty()));
+        }
+        self.0.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        self.0.dedup();
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for hidden in &self.0 {
+            let lower = text.to_ascii_lowercase();
+            for (start, _) in lower.rmatch_indices(hidden) {
+                text.replace_range(start..start + hidden.len(), Secret::MASK);
+            }
+        }
+        text
+    }
+
+    pub fn wrap(self, plugin: Plugin) -> Plugin {
+        match plugin {
+            plugin if self.0.is_empty() => plugin,
+            Plugin::Sink(sink) => Plugin::Sink(Arc::new(Redacted(sink, self))),
+            Plugin::Source(source) => Plugin::Source(Arc::new(Redacted(source, self))),
+        }
+    }
+}
+
+struct Redacted<T: ?Sized>(Arc<T>, Redactor);
+
+impl<T: ?Sized> Redacted<T> {
+    fn fault(&self, fault: &Fault) -> Fault {
+        Fault::new(self.1.redact(&fault.to_string()))
+    }
+
+    fn verdict(&self, verdict: &mut Verdict) {
+        match verdict {
+            Verdict::Written => {}
+            Verdict::Retry(reason) | Verdict::Rejected(reason) | Verdict::Suspect(reason) => {
+                *reason = self.1.redact(reason);
+            }
+        }
+    }
+}
+
+#[async_trait]
+#[deny(clippy::missing_trait_methods)]
+impl Sink for Redacted<dyn Sink> {
+    fn repeats(&self) -> Repeats {
+        match self.0.repeats() {
+            Repeats::Duplicate(reason) => Repeats::Duplicate(self.1.redact(&reason)),
+            other => other,
+        }
+    }
+
+    fn limits(&self) -> Limits {
+        self.0.limits()
+    }
+
+    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+        self.0.open().await.map_err(|fault| self.fault(&fault))
+    }
+
+    fn identify(&self, record: &Record, origin: &Origin) -> Result<String, String> {
+        self.0
+            .identify(record, origin)
+            .map_err(|reason| self.1.redact(&reason))
+    }
+
+    async fn write(&self, batch: Batch<'_>) -> Result<Outcome, Fault> {
+        let mut outcome = self.0.write(batch).await.map_err(|f| self.fault(&f))?;
+        match &mut outcome {
+            Outcome::Written => {}
+            Outcome::Each(verdicts) => verdicts.iter_mut().for_each(|v| self.verdict(v)),
+            Outcome::Refused(verdict) => self.verdict(verdict),
+        }
+        Ok(outcome)
+    }
+
+    async fn close(&self) {
+        self.0.close().await;
+    }
+
+    fn takeover_conflict(&self) -> Option<String> {
+        self.0.takeover_conflict().map(|why| self.1.redact(&why))
+    }
+}
+
+#[async_trait]
+#[deny(clippy::missing_trait_methods)]
+impl Source for Redacted<dyn Source> {
+    fn concurrent_splits(&self) -> usize {
+        self.0.concurrent_splits()
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        self.0.open().await.map_err(|fault| self.fault(&fault))
+    }
+
+    async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault> {
+        self.0.plan(previous).await.map_err(|f| self.fault(&f))
+    }
+
+    fn read(&self, run: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
+        self.0
+            .read(run, position)
+            .map_err(|f| self.fault(&f))
+            .boxed()
+    }
+
+    async fn committed(&self, plan: &Plan) -> Result<(), Fault> {
+        self.0.committed(plan).await.map_err(|f| self.fault(&f))
+    }
+
+    async fn close(&self) {
+        self.0.close().await;
+    }
+}

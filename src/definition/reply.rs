@@ -1,0 +1,46 @@
+//! The reply to `get`, as Java's worker words it.
+
+use serde_json::Value;
+
+use super::fields::{self, Shape, Spec};
+use super::registry::java_class;
+use super::{Definition, Kind, Map, Registry, entries, mask};
+
+impl Definition {
+    /// The config with its defaults filled in and its secrets masked.
+    pub fn to_reply(&self, registry: &Registry) -> Value {
+        let fields = registry.fields(self.kind, &self.connector).ok();
+        self.spelt_out(mask::config(&self.config, fields.as_deref()), registry)
+    }
+
+    pub(super) fn spelt_out(&self, config: Map, registry: &Registry) -> Value {
+        let mut config = Value::from(config);
+        config["tenant"] = self.name.tenant.as_str().into();
+        config["namespace"] = self.name.namespace.as_str().into();
+        config["name"] = self.name.name.as_str().into();
+        let connector = registry.by_type(self.kind, &self.connector).ok();
+        config["className"] = connector.and_then(|c| java_class(c, self.kind)).into();
+        if self.kind == Kind::Sink {
+            let inputs = entries(self.get("inputSpecs"));
+            config["inputs"] = inputs.map(|(topic, _)| topic.as_str()).collect();
+            config["retainOrdering"] = self.retains_ordering().into();
+        }
+        with_defaults(&config, &fields::of(self.kind))
+    }
+}
+
+fn with_defaults(object: &Value, specs: &[Spec]) -> Value {
+    let filled = specs.iter().filter_map(|spec| {
+        let given = object.get(spec.key).filter(|value| !value.is_null());
+        let value = given.cloned().or_else(|| spec.default_value())?;
+        let value = match spec.shape {
+            Shape::Object(specs) => with_defaults(&value, specs),
+            Shape::MapOf(Shape::Object(specs)) => entries(&value)
+                .map(|(key, inner)| (key, with_defaults(inner, specs)))
+                .collect(),
+            _ => value,
+        };
+        Some((spec.key, value))
+    });
+    filled.collect()
+}

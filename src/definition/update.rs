@@ -1,0 +1,180 @@
+//! An update changes what it names and nothing else.
+
+use ml_pulsar_sdk::settings::{self, Field, Setting};
+use serde_json::Value;
+
+use super::invalid::Findings;
+use super::request::Request;
+use super::{
+    Accepted, Access, Definition, Invalid, Map, Package, Registry, entries, inputs, is_blank, mask,
+};
+
+impl Definition {
+    /// Objects are merged by key, and `null` removes a key of `configs` or `secrets`.
+    ///
+    /// An update that changes nothing gives an equal definition, which is the caller's to refuse.
+    pub fn update(
+        &self,
+        config: Value,
+        package: Option<Package>,
+        registry: &Registry,
+        access: &Access,
+    ) -> Result<Accepted, Invalid> {
+        let mut findings = Findings::default();
+        let current = Some(self.connector.as_str());
+        let request = Request::read(self.kind, config, package, current, registry, &mut findings)?;
+        let mut changes = request.config;
+        inputs::align(&mut changes, self.get("inputSpecs"), &mut findings);
+        self.keep_start_position(&mut changes, &mut findings);
+
+        let fields = registry.fields(self.kind, &self.connector)?;
+        let shown = mask::config(&self.config, Some(&fields));
+        let kept_secrets = self.kept_secrets(&changes, &shown, &fields);
+        mask::restore(&mut changes, &shown, &self.config);
+
+        let mut updated = self.with(changes, registry);
+        if request.fills_defaults {
+            self.keep_parallelism(&mut updated, registry, &mut findings);
+        }
+        self.refuse_alterations(&updated, &mut findings);
+        let rerouted = fields.iter().filter(|field| field.routes_secrets);
+        let rerouted = rerouted.filter(|field| self.setting(field) != updated.setting(field));
+        let rerouted: Vec<&str> = rerouted.map(|field| field.key).collect();
+        if !rerouted.is_empty() && !kept_secrets.is_empty() {
+            findings.refuse(format!(
+                "Changing {} changes where or how secrets are sent, so the update must give {} again",
+                rerouted.join(", "),
+                kept_secrets.join(", ")
+            ));
+        }
+        updated.accept(registry, access, findings)
+    }
+
+    /// Stays equal to `self` when the changes only spell out defaults, as a `get` reply does.
+    fn with(&self, changes: Map, registry: &Registry) -> Self {
+        let mut updated = self.clone();
+        merge(&mut updated.config, changes);
+        match updated.means_the_same(self, registry) {
+            true => self.clone(),
+            false => updated,
+        }
+    }
+
+    fn means_the_same(&self, other: &Self, registry: &Registry) -> bool {
+        self.cleanup() == other.cleanup()
+            && self.spelt_out(self.config.clone(), registry)
+                == other.spelt_out(other.config.clone(), registry)
+    }
+
+    /// `pulsar-admin` sends `Latest` with every update.
+    fn keep_start_position(&self, changes: &mut Map, findings: &mut Findings) {
+        const KEY: &str = "sourceSubscriptionPosition";
+        if changes.get(KEY).is_some_and(|value| value == "Latest") {
+            changes.shift_remove(KEY);
+            if self.get(KEY) == "Earliest" {
+                findings.notice(format!(
+                    "{KEY} stays Earliest: `sinks offsets reset` moves a sink"
+                ));
+            }
+        }
+    }
+
+    /// `pulsarctl` sends 1 with every update, so 1 counts only when nothing else changes.
+    fn keep_parallelism(&self, updated: &mut Self, registry: &Registry, findings: &mut Findings) {
+        const KEY: &str = "parallelism";
+        let current = self.get(KEY);
+        if updated.get(KEY) != 1 || current.as_i64().is_none_or(|count| count == 1) {
+            return;
+        }
+        let mut kept = updated.clone();
+        kept.config.insert(KEY.into(), current.clone());
+        if !kept.means_the_same(self, registry) {
+            findings.notice(format!(
+                "{KEY} stays {current}: set it to 1 in an update of its own"
+            ));
+            *updated = kept;
+        }
+    }
+
+    /// These would strand the subscription or the journal.
+    fn refuse_alterations(&self, updated: &Self, findings: &mut Findings) {
+        let (old, new) = (self, updated);
+        let altered = [
+            ("Processing Guarantees", old.guarantee() != new.guarantee()),
+            (
+                "Subscription Name",
+                old.subscription() != new.subscription(),
+            ),
+            (
+                "Retain Ordering",
+                old.guarantee() == new.guarantee()
+                    && old.retains_ordering() != new.retains_ordering(),
+            ),
+            (
+                "Retain Key Ordering",
+                old.retains_key_ordering() != new.retains_key_ordering(),
+            ),
+        ];
+        for (what, _) in altered.iter().filter(|(_, is_altered)| *is_altered) {
+            findings.refuse(format!("{what} cannot be altered"));
+        }
+    }
+
+    /// The stored secrets that the update relies on without showing that its author knows them.
+    fn kept_secrets(&self, changes: &Map, shown: &Map, fields: &[Field]) -> Vec<String> {
+        let mut kept = Vec::new();
+        for (section, at) in [("configs", ""), ("secrets", "secrets.")] {
+            for (key, stored) in entries(self.get(section)) {
+                let Some(field) = fields.iter().find(|field| field.key == key) else {
+                    continue;
+                };
+                let is_masked = shown
+                    .get(section)
+                    .is_some_and(|shown| shown[key] != *stored);
+                let is_secret = is_masked || field.kind == settings::Kind::Secret;
+                let given = changes.get(section).and_then(|section| section.get(key));
+                if is_secret && !is_blank(stored) && given.is_none_or(mask::is_within) {
+                    kept.push(format!("{at}{key}"));
+                }
+            }
+        }
+        kept
+    }
+
+    /// A setting in a form that is the same however it was written.
+    fn setting(&self, field: &Field) -> Option<Value> {
+        let default = Value::from(field.default);
+        let places = [
+            &self.get("secrets")[field.key],
+            &self.get("configs")[field.key],
+            &default,
+        ];
+        let value = places.into_iter().find(|value| !is_blank(value))?;
+        let text = String::parse(value);
+        let plain = match field.kind {
+            settings::Kind::Boolean => bool::parse(value).map(Value::from),
+            settings::Kind::Choice(_) => text.map(|text| text.to_lowercase().into()),
+            _ => text.map(Value::from),
+        };
+        Some(plain.unwrap_or_else(|_| value.clone()))
+    }
+}
+
+/// A JSON merge patch (RFC 7396).
+pub(super) fn merge(target: &mut Map, patch: Map) {
+    for (key, value) in patch {
+        match value {
+            Value::Null => _ = target.shift_remove(&key),
+            Value::Object(patch) => {
+                let slot = target.entry(key).or_insert(Value::Null);
+                let mut inner = match slot.take() {
+                    Value::Object(inner) => inner,
+                    _ => Map::new(),
+                };
+                merge(&mut inner, patch);
+                *slot = inner.into();
+            }
+            value => _ = target.insert(key, value),
+        }
+    }
+}
