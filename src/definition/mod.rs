@@ -35,6 +35,7 @@ pub use name::{Kind, Name};
 pub use package::Package;
 pub use registry::Registry;
 
+pub use crate::runtime::Cleanup;
 use crate::runtime::Plugin;
 use invalid::Findings;
 use request::Request;
@@ -72,14 +73,6 @@ pub struct Accepted {
     pub definition: Definition,
     /// What the user should know, such as a setting that has no meaning here.
     pub notices: Vec<String>,
-}
-
-/// When deleting a sink also deletes its subscription.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cleanup {
-    Never,
-    IfEmpty,
-    Always,
 }
 
 impl Definition {

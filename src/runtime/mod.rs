@@ -1,9 +1,30 @@
 //! Moves records between a connector and Pulsar, under a guarantee.
+//!
+//! The two drivers (`sink`, `source`) and the `journal` see Pulsar only through traits, which
+//! `pulsar` implements. A [`Deployment`] puts them together for one connector.
 
+mod backoff;
+mod dead_letter;
+mod deployment;
+mod error;
 mod job;
+mod journal;
+#[cfg(test)]
+mod model;
 mod monitor;
+mod ports;
+mod pulsar;
+mod pulse;
 mod schedule;
+mod sink;
+mod source;
 
+pub use backoff::Backoff;
+pub use deployment::{
+    Cleanup, DeadLetterPage, DeadLetterSummary, Deployment, Instance, Offsets, Orders, Ownership,
+    PartitionOffset, ResetTo, prepare_journals,
+};
+pub use error::Error;
 pub use job::{Flow, Guarantee, Job, Plugin, SinkFlow, SourceFlow, Topics};
 pub use monitor::{Incident, Incidents, Monitor, Report, RunOutcome, RunRecord, State};
 pub use schedule::{InvalidSchedule, Schedule};

@@ -3,7 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
+use ml_pulsar_sdk::Fault;
 use serde::{Deserialize, Serialize};
+
+use super::backoff::{Backoff, Patience};
 
 const INCIDENTS_KEPT: usize = 10;
 
@@ -98,41 +101,100 @@ pub enum RunOutcome {
     Abandoned,
 }
 
+/// Which of an instance's two neighbours is giving trouble.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Side {
+    Pulsar,
+    Target,
+}
+
 /// Written by an instance, read by whoever runs it.
 #[derive(Clone, Debug, Default)]
-pub struct Monitor(Arc<Mutex<Report>>);
+pub struct Monitor(Arc<Mutex<Observed>>);
+
+#[derive(Debug, Default)]
+struct Observed {
+    report: Report,
+    /// By [`Side`]. The instance is stalled while either has one.
+    obstacles: [Option<String>; 2],
+}
 
 impl Monitor {
     pub fn report(&self) -> Report {
-        self.edit().clone()
+        self.lock().report.clone()
     }
 
     pub fn fail(&self, cause: String) {
         tracing::error!("failed: {cause}");
-        self.edit().state = State::Failed { cause };
+        self.lock().report.state = State::Failed { cause };
     }
 
-    pub(super) fn edit(&self) -> MutexGuard<'_, Report> {
+    pub(super) fn edit(&self, change: impl FnOnce(&mut Report)) {
+        change(&mut self.lock().report);
+    }
+
+    pub(super) fn count_received(&self, records: usize) {
+        self.edit(|report| {
+            report.received += records as u64;
+            report.last_received = Some(Timestamp::now());
+        });
+    }
+
+    /// Logs the start of an outage, not every retry.
+    pub(super) fn stall(&self, side: Side, cause: &str) {
+        let mut observed = self.lock();
+        let incidents = match side {
+            Side::Pulsar => &mut observed.report.system_errors,
+            Side::Target => &mut observed.report.connector_errors,
+        };
+        incidents.note(cause);
+        let known = observed.obstacles[side as usize].replace(cause.to_owned());
+        if known.is_none() {
+            tracing::warn!("stalled: {cause}");
+        }
+        observed.derive_state();
+    }
+
+    pub(super) fn clear(&self, side: Side) {
+        let mut observed = self.lock();
+        if observed.obstacles[side as usize].take().is_some() {
+            tracing::info!("no longer stalled by {side:?}");
+        }
+        observed.derive_state();
+    }
+
+    /// Calls the connector until it succeeds, and shows the instance as stalled until then.
+    pub(super) async fn insist<T, F>(&self, mut call: impl FnMut() -> F) -> T
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let (mut backoff, mut patience) = (Backoff::default(), Patience::default());
+        loop {
+            match patience.bear(call()).await {
+                Ok(value) => {
+                    self.clear(Side::Target);
+                    return value;
+                }
+                Err(fault) => self.stall(Side::Target, &fault.to_string()),
+            }
+            backoff.wait().await;
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Observed> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    /// Logs the start of an outage and each change of its cause, not every retry.
-    pub(super) fn stall(&self, cause: &str) {
-        let mut report = self.edit();
-        let since = match &report.state {
-            State::Stalled { cause: known, .. } if known == cause => return,
-            State::Stalled { since, .. } => *since,
+impl Observed {
+    fn derive_state(&mut self) {
+        let since = match self.report.state {
+            State::Stalled { since, .. } => since,
             _ => Timestamp::now(),
         };
-        tracing::warn!("stalled: {cause}");
-        let cause = cause.to_owned();
-        report.state = State::Stalled { cause, since };
-    }
-
-    pub(super) fn flow(&self) {
-        let before = std::mem::replace(&mut self.edit().state, State::Running);
-        if before != State::Running {
-            tracing::info!("running");
-        }
+        self.report.state = match self.obstacles.iter().flatten().next().cloned() {
+            Some(cause) => State::Stalled { cause, since },
+            None => State::Running,
+        };
     }
 }

@@ -43,6 +43,11 @@ impl Admin {
         self.create(path(topic, name)?, body).await
     }
 
+    pub async fn subscriptions(&self, topic: &TopicName) -> Result<Vec<String>> {
+        self.get(format!("{}/subscriptions", topic_path(topic)?))
+            .await
+    }
+
     /// `None` if the subscription or its topic does not exist.
     pub async fn subscription_properties(
         &self,

@@ -1,0 +1,172 @@
+//! The form of a dead letter: the record as it came, with properties for its origin and reason.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ml_pulsar_sdk::{EntryOrigin, Origin, Record};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// These two are named and written as Pulsar's own clients do.
+const REAL_TOPIC: &str = "REAL_TOPIC";
+const ORIGIN_MESSAGE_ID: &str = "ORIGIN_MESSAGE_ID";
+const REASON: &str = "ML_PULSAR_REASON";
+const SINK: &str = "ML_PULSAR_SINK";
+const ORIGIN: &str = "ML_PULSAR_ORIGIN";
+const ADDED: [&str; 5] = [REAL_TOPIC, ORIGIN_MESSAGE_ID, REASON, SINK, ORIGIN];
+
+const LONGEST_REASON: usize = 1000;
+/// An entry's sequence is its ledger id, then this many bits of entry id, as in Java.
+pub const ENTRY_ID_BITS: u32 = 28;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeadLetter {
+    pub record: Record,
+    pub origin: Origin,
+    pub reason: String,
+    /// Whether the payload is only what could be saved of an unreadable message.
+    pub damaged: bool,
+}
+
+/// The `ML_PULSAR_ORIGIN` property. This is a stored format.
+#[derive(Serialize, Deserialize)]
+struct StoredOrigin {
+    topic: Arc<str>,
+    partition: Option<u32>,
+    sequence: u64,
+    entry: Uuid,
+    index: Option<u32>,
+    damaged: bool,
+    /// The record's own properties whose names the letter uses.
+    displaced: Vec<(String, String)>,
+}
+
+impl DeadLetter {
+    /// The message to publish on behalf of the sink of this name.
+    pub fn seal(self, sink: &str) -> Record {
+        let (topic, message_id) = (self.topic(), self.message_id());
+        let Self {
+            mut record,
+            origin: Origin { entry, index },
+            mut reason,
+            damaged,
+        } = self;
+        let displaced = record.properties.extract_if(.., |(name, _)| is_added(name));
+        let origin = serde_json::json!(StoredOrigin {
+            topic: entry.topic.clone(),
+            partition: entry.partition,
+            sequence: entry.sequence,
+            entry: entry.id,
+            index,
+            damaged,
+            displaced: displaced.collect(),
+        });
+        reason.truncate(reason.floor_char_boundary(LONGEST_REASON));
+        let values = [topic, message_id, reason, sink.into(), origin.to_string()];
+        let names = ADDED.into_iter().map(String::from);
+        record.properties.extend(names.zip(values));
+        detach(&mut record);
+        record
+    }
+
+    /// Undoes [`seal`](Self::seal). `None` for anything but a letter of this sink.
+    pub fn open(mut record: Record, sink: &str) -> Option<Self> {
+        let added = record.properties.extract_if(.., |(name, _)| is_added(name));
+        let mut added: foldhash::HashMap<String, String> = added.collect();
+        added.get(SINK).filter(|name| *name == sink)?;
+        let stored: StoredOrigin = serde_json::from_str(added.get(ORIGIN)?).ok()?;
+        record.properties.extend(stored.displaced);
+        let entry = Arc::new(EntryOrigin {
+            topic: stored.topic,
+            partition: stored.partition,
+            sequence: stored.sequence,
+            id: stored.entry,
+        });
+        let index = stored.index;
+        Some(Self {
+            record,
+            origin: Origin { entry, index },
+            reason: added.remove(REASON)?,
+            damaged: stored.damaged,
+        })
+    }
+
+    /// The partition that the record came from.
+    pub fn topic(&self) -> String {
+        partition_name(&self.origin.entry)
+    }
+
+    /// `ledger:entry:partition`, and `:index` within a batch.
+    pub fn message_id(&self) -> String {
+        let Origin { entry, index } = &self.origin;
+        let ledger = entry.sequence >> ENTRY_ID_BITS;
+        let entry_id = entry.sequence & ((1 << ENTRY_ID_BITS) - 1);
+        let partition = entry.partition.map_or(-1, i64::from);
+        let index = index.map(|index| format!(":{index}")).unwrap_or_default();
+        format!("{ledger}:{entry_id}:{partition}{index}")
+    }
+}
+
+fn is_added(property: &str) -> bool {
+    ADDED.contains(&property)
+}
+
+pub fn partition_name(entry: &EntryOrigin) -> String {
+    match entry.partition {
+        Some(index) => format!("{}-partition-{index}", entry.topic),
+        None => entry.topic.to_string(),
+    }
+}
+
+/// Copies the value out of the buffer it arrived in, so that keeping it does not keep that.
+pub fn detach(record: &mut Record) {
+    record.value = record.value.as_deref().map(Bytes::copy_from_slice);
+}
+
+#[cfg(test)]
+mod tests {
+    use ml_pulsar_sdk::Key;
+
+    use super::*;
+
+    fn letter() -> DeadLetter {
+        let entry = Arc::new(EntryOrigin {
+            topic: "persistent://shop/live/orders".into(),
+            partition: Some(2),
+            sequence: (7 << ENTRY_ID_BITS) | 9,
+            id: Uuid::from_u128(1),
+        });
+        let index = Some(4);
+        DeadLetter {
+            record: Record {
+                key: Some(Key::Text("k".into())),
+                value: Some(Bytes::from_static(b"{")),
+                properties: vec![(REAL_TOPIC.into(), "the record's own".into())],
+                event_time: Some(5),
+            },
+            origin: Origin { entry, index },
+            reason: "not JSON".into(),
+            damaged: false,
+        }
+    }
+
+    #[test]
+    fn only_its_own_sink_opens_a_letter_and_finds_the_record_unchanged() {
+        let sealed = letter().seal("a/b/c");
+        assert_eq!(DeadLetter::open(sealed.clone(), "a/b/c"), Some(letter()));
+        assert_eq!(DeadLetter::open(sealed, "a/b/other"), None);
+    }
+
+    #[test]
+    fn the_properties_keep_their_form() {
+        let sealed = letter().seal("a/b/c");
+        let values: Vec<_> = sealed.properties.into_iter().map(|(_, v)| v).collect();
+        let origin = concat!(
+            r#"{"topic":"persistent://shop/live/orders","partition":2,"sequence":1879048201,"#,
+            r#""entry":"00000000-0000-0000-0000-000000000001","index":4,"damaged":false,"#,
+            r#""displaced":[["REAL_TOPIC","the record's own"]]}"#
+        );
+        let topic = "persistent://shop/live/orders-partition-2";
+        assert_eq!(values, [topic, "7:9:2:4", "not JSON", "a/b/c", origin]);
+    }
+}

@@ -1,0 +1,159 @@
+//! One connector on one Pulsar cluster: its topics, its instances and what an operator can ask.
+
+mod dead_letters;
+mod instance;
+mod offsets;
+mod provision;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use uuid::Uuid;
+
+pub use self::dead_letters::{DeadLetterPage, DeadLetterSummary};
+pub use self::instance::{Instance, Orders, Ownership};
+pub use self::offsets::{Offsets, PartitionOffset, ResetTo};
+pub use self::provision::{Cleanup, prepare_journals};
+use super::journal::Journal;
+use super::pulsar::PulsarLink;
+use super::{Error, Flow, Guarantee, Job, SinkFlow};
+use crate::broker::{
+    self, Access, Client, Namespace, Producer, ProducerSettings, Session, TopicName, TopicProducer,
+};
+
+#[derive(Clone)]
+pub struct Deployment {
+    client: Client,
+    journals: Namespace,
+    incarnation: Uuid,
+    job: Job,
+}
+
+/// A journal that has been taken over.
+struct Taken {
+    journal: Journal<PulsarLink>,
+    checkpoint: Option<Value>,
+}
+
+impl Taken {
+    fn checkpoint<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
+        let checkpoint = self.checkpoint.take().ok_or(Error::NoCheckpoint)?;
+        Ok(serde_json::from_value(checkpoint)?)
+    }
+
+    fn checkpoint_or<T: DeserializeOwned>(&mut self, fresh: impl Fn() -> T) -> Result<T, Error> {
+        match self.checkpoint() {
+            Err(Error::NoCheckpoint) => Ok(fresh()),
+            result => result,
+        }
+    }
+}
+
+impl Deployment {
+    /// The incarnation tells this connector from an earlier one of the same name.
+    pub fn new(client: Client, journals: Namespace, incarnation: Uuid, job: Job) -> Self {
+        Self {
+            client,
+            journals,
+            incarnation,
+            job,
+        }
+    }
+
+    fn is_transactional(&self) -> bool {
+        self.job.guarantee == Guarantee::EffectivelyOnce
+    }
+
+    /// A sink needs journals only to publish each dead letter once.
+    fn journal_count(&self) -> u32 {
+        match self.job.flow {
+            Flow::Sink(_) if !self.is_transactional() => 0,
+            _ => self.job.instances(),
+        }
+    }
+
+    fn journal_topic(&self, instance: u32) -> TopicName {
+        self.journals.topic(&self.instance_name(instance))
+    }
+
+    fn instance_name(&self, instance: u32) -> String {
+        format!("{}-{instance}", self.incarnation)
+    }
+
+    fn sink_flow(&self) -> Result<&SinkFlow, Error> {
+        match &self.job.flow {
+            Flow::Sink(flow) => Ok(flow),
+            Flow::Source(_) => Err(Error::Refused(format!("{} is not a sink", self.job.name))),
+        }
+    }
+
+    /// Where the instances publish: a source's destination, or a sink's dead-letter topic. Of the
+    /// latter only the first partition is used, so that one id marks where a replay ends.
+    async fn output_partitions(&self, session: &Session) -> broker::Result<Vec<TopicName>> {
+        match &self.job.flow {
+            Flow::Source(flow) => session.partitions(&flow.destination).await,
+            Flow::Sink(flow) => {
+                let partitions = session.partitions(&flow.dead_letter_topic).await?;
+                Ok(partitions.into_iter().take(1).collect())
+            }
+        }
+    }
+
+    /// Opening the outputs under a fixed name evicts a frozen predecessor.
+    async fn open_outputs(
+        &self,
+        session: &Session,
+        instance: u32,
+        partitions: &[TopicName],
+    ) -> Result<TopicProducer, Error> {
+        let mut settings = ProducerSettings {
+            name: Some(format!("ml-pulsar-{}", self.instance_name(instance))),
+            ..ProducerSettings::default()
+        };
+        if let Flow::Source(flow) = &self.job.flow {
+            (settings.compression, settings.batching) = (flow.compression, flow.batching);
+        }
+        Ok(TopicProducer::open(session, partitions, &settings).await?)
+    }
+
+    async fn open_journal(
+        &self,
+        session: &Session,
+        instance: u32,
+        access: Access,
+    ) -> Result<Producer, Error> {
+        let settings = ProducerSettings {
+            access,
+            ..ProducerSettings::default()
+        };
+        Ok(Producer::open(session, &self.journal_topic(instance), &settings).await?)
+    }
+
+    /// Continues a takeover that began by opening the journal's `producer`.
+    async fn take_over(
+        &self,
+        session: &Session,
+        instance: u32,
+        producer: Producer,
+        partitions: &[TopicName],
+    ) -> Result<Taken, Error> {
+        let outputs = self.open_outputs(session, instance, partitions).await?;
+        let journal = (self.journal_topic(instance), producer);
+        let link = PulsarLink::new(session.clone(), journal, (partitions, outputs));
+        let (journal, checkpoint) = Journal::take_over(link, self.is_transactional()).await?;
+        Ok(Taken {
+            journal,
+            checkpoint,
+        })
+    }
+
+    /// Takes over the journal of an instance that is stopped.
+    async fn seize(&self, instance: u32) -> Result<Taken, Error> {
+        let session = self.client.session();
+        let partitions = self.output_partitions(&session).await?;
+        let producer = self
+            .open_journal(&session, instance, Access::Fencing)
+            .await?;
+        self.take_over(&session, instance, producer, &partitions)
+            .await
+    }
+}

@@ -1,0 +1,138 @@
+//! Shows and moves a connector's position.
+
+use jiff::Timestamp;
+use ml_pulsar_sdk::source::Plan;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Deployment;
+use crate::broker;
+use crate::runtime::ports::Output;
+use crate::runtime::pulsar::{input_partitions, last_checkpoint};
+use crate::runtime::{Error, Flow, RunRecord, SinkFlow, sink, source};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub enum Offsets {
+    Sink {
+        subscription: String,
+        partitions: Vec<PartitionOffset>,
+    },
+    Source {
+        current_run: Option<Plan>,
+        previous_run: Option<Plan>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PartitionOffset {
+    pub topic: String,
+    /// `ledger:entry`.
+    pub acknowledged_through: Option<String>,
+    /// In entries, each of which may be a batch.
+    pub backlog: u64,
+}
+
+/// A source has only a beginning to go back to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResetTo {
+    Earliest,
+    Latest,
+    Time(Timestamp),
+}
+
+impl Deployment {
+    pub async fn offsets(&self) -> Result<Offsets, Error> {
+        let Flow::Sink(flow) = &self.job.flow else {
+            let checkpoint = self.source_checkpoint().await?;
+            return Ok(Offsets::Source {
+                current_run: checkpoint.current,
+                previous_run: checkpoint.previous,
+            });
+        };
+        let cursors = self.cursors(flow).await?.into_iter();
+        let partitions = cursors.map(|(topic, cursor)| PartitionOffset {
+            topic: topic.to_string(),
+            acknowledged_through: cursor.mark_delete.map(|id| id.to_string()),
+            backlog: cursor.backlog,
+        });
+        Ok(Offsets::Sink {
+            subscription: flow.subscription.clone(),
+            partitions: partitions.collect(),
+        })
+    }
+
+    /// A source's latest runs, oldest first.
+    pub async fn runs(&self) -> Result<Vec<RunRecord>, Error> {
+        Ok(self.source_checkpoint().await?.runs.into())
+    }
+
+    async fn source_checkpoint(&self) -> Result<source::Checkpoint, Error> {
+        let checkpoint = last_checkpoint(&self.client.session(), &self.journal_topic(0)).await?;
+        Ok(serde_json::from_value(checkpoint)?)
+    }
+
+    /// Every instance must be stopped. It also replaces a journal that was lost.
+    pub async fn reset_offsets(&self, to: ResetTo) -> Result<(), Error> {
+        match &self.job.flow {
+            Flow::Sink(flow) => self.reset_sink(flow, to).await,
+            Flow::Source(_) if to == ResetTo::Earliest => self.reset_source().await,
+            Flow::Source(_) => Err(Error::Refused(
+                "a source can only be reset to its beginning".into(),
+            )),
+        }
+    }
+
+    async fn reset_sink(&self, flow: &SinkFlow, to: ResetTo) -> Result<(), Error> {
+        self.create_journals().await?;
+        for instance in 0..self.journal_count() {
+            let mut taken = self.seize(instance).await?;
+            let mut checkpoint: sink::Checkpoint = taken.checkpoint_or(Default::default)?;
+            checkpoint.rewinds += 1;
+            taken.journal.commit(Some(json!(checkpoint))).await?;
+        }
+        let to = match to {
+            ResetTo::Earliest => broker::ResetTo::Earliest,
+            ResetTo::Latest => broker::ResetTo::Latest,
+            ResetTo::Time(time) => {
+                broker::ResetTo::Time(time.as_millisecond().try_into().unwrap_or(0))
+            }
+        };
+        for partition in input_partitions(&self.client.session(), flow).await? {
+            let admin = self.client.admin();
+            admin
+                .reset_subscription(&partition, &flow.subscription, to)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn reset_source(&self) -> Result<(), Error> {
+        self.create_journals().await?;
+        let now = Timestamp::now();
+        let mut taken = self.seize(0).await?;
+        let mut checkpoint = taken.checkpoint_or(|| source::Checkpoint::new(now))?;
+        checkpoint.reset(now);
+        taken.journal.commit(Some(json!(checkpoint))).await
+    }
+
+    /// Prepares a sink that had `previous_instances` for its new parallelism, under which its
+    /// partitions change hands. Every instance must be stopped.
+    pub async fn rescale(&self, previous_instances: u32) -> Result<(), Error> {
+        if self.journal_count() == 0 || self.job.instances() == previous_instances {
+            return Ok(());
+        }
+        let mut checkpoints = Vec::new();
+        for instance in 0..previous_instances {
+            checkpoints.push(self.seize(instance).await?.checkpoint()?);
+        }
+        let merged = json!(sink::Checkpoint::merge(&checkpoints));
+        self.create_journals().await?;
+        for instance in 0..self.journal_count() {
+            let mut taken = self.seize(instance).await?;
+            taken.journal.commit(Some(merged.clone())).await?;
+        }
+        Ok(())
+    }
+}

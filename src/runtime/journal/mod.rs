@@ -1,0 +1,107 @@
+//! The journal: how an instance commits records with its progress, and how a successor learns
+//! what was committed. `docs/architecture.md` gives the reason for each step.
+
+mod line;
+mod takeover;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use ml_pulsar_sdk::Record;
+use serde_json::Value;
+use tokio::time::Instant;
+
+pub(super) use self::line::Line;
+use super::Error;
+use super::ports::Output;
+use crate::broker::{self, MessageId, TransactionId};
+
+/// How long the readers of a topic wait for a host that died with no successor.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
+/// The broker takes a send that comes after the timeout, and readers then wait for ever.
+const STOP_SENDING_AFTER: Duration = Duration::from_secs(15);
+
+/// An instance's journal topic and output partitions, on connections of its own. It already holds
+/// the journal's only producer, and each output under the instance's fixed producer name.
+#[async_trait]
+pub(super) trait Link: Send {
+    async fn begin(&mut self, timeout: Duration) -> broker::Result<TransactionId>;
+    /// Adds the journal and every output partition to the transaction.
+    async fn register(&mut self, transaction: TransactionId) -> broker::Result<()>;
+    async fn commit(&mut self, transaction: TransactionId) -> broker::Result<()>;
+    async fn abort(&mut self, transaction: TransactionId) -> broker::Result<()>;
+
+    /// Sends to the outputs, without waiting for receipts.
+    async fn send(
+        &mut self,
+        records: &[Record],
+        within: Option<TransactionId>,
+    ) -> broker::Result<()>;
+    /// Waits for the outputs' receipts.
+    async fn flush(&mut self) -> broker::Result<()>;
+    /// Sends to the journal, and waits for the receipt.
+    async fn append(&mut self, line: Bytes, within: Option<TransactionId>) -> broker::Result<()>;
+
+    /// The journal's last message before any open transaction.
+    async fn last_line_id(&mut self) -> broker::Result<Option<MessageId>>;
+    /// Starts to read the journal at this message, or with `None` stops.
+    async fn read_from(&mut self, start: Option<MessageId>) -> broker::Result<()>;
+    /// The next line, which an earlier open transaction holds up. Cancel-safe.
+    async fn read(&mut self) -> broker::Result<Bytes>;
+}
+
+pub(super) struct Journal<L> {
+    link: L,
+    transactional: bool,
+    open: Option<Open>,
+}
+
+#[derive(Clone, Copy)]
+struct Open {
+    id: TransactionId,
+    began: Instant,
+}
+
+impl<L: Link> Journal<L> {
+    /// The transaction to send in, if the journal uses them. It begins one when none is open.
+    async fn transaction(&mut self) -> Result<Option<TransactionId>, Error> {
+        if self.transactional && self.open.is_none() {
+            let began = Instant::now();
+            let id = self.link.begin(TRANSACTION_TIMEOUT).await?;
+            self.link.append(Line::Begin(id).encode(), None).await?;
+            self.link.register(id).await?;
+            self.open = Some(Open { id, began });
+        }
+        match self.open {
+            Some(open) if open.began.elapsed() > STOP_SENDING_AFTER => Err(Error::SlowTransaction),
+            open => Ok(open.map(|open| open.id)),
+        }
+    }
+
+    /// Ends the current commit with this line.
+    async fn conclude(&mut self, line: Option<Line>) -> Result<(), Error> {
+        // The coordinator never hears of a failed send, and would commit the rest.
+        self.link.flush().await?;
+        if let Some(line) = line {
+            let transaction = self.transaction().await?;
+            self.link.append(line.encode(), transaction).await?;
+        }
+        if let Some(open) = self.open.take() {
+            self.link.commit(open.id).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl<L: Link> Output for Journal<L> {
+    async fn publish(&mut self, records: &[Record]) -> Result<(), Error> {
+        let transaction = self.transaction().await?;
+        Ok(self.link.send(records, transaction).await?)
+    }
+
+    async fn commit(&mut self, checkpoint: Option<Value>) -> Result<(), Error> {
+        self.conclude(checkpoint.map(Line::Checkpoint)).await
+    }
+}

@@ -1,0 +1,92 @@
+//! Runs the journal and both drivers against a model of Pulsar, on a paused clock, with every
+//! delay and fault drawn from a seed.
+
+mod cluster;
+mod sink_runs;
+mod source_runs;
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+/// Each test runs this many seeds.
+const SEEDS: u64 = 400;
+
+/// The source of all chance in one run. It deals a limited number of faults, so that runs end.
+#[derive(Clone)]
+struct Chance(Arc<Mutex<(SmallRng, u32)>>);
+
+/// What happens to one request.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Answered,
+    /// It never arrives.
+    Lost,
+    /// It takes effect, and its sender sees a failure.
+    ReplyLost,
+}
+
+impl Chance {
+    fn new(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new((SmallRng::seed_from_u64(seed), 12))))
+    }
+
+    fn below(&self, bound: u64) -> u64 {
+        self.0.lock().unwrap().0.random_range(0..bound)
+    }
+
+    /// True once in `times`, while there are faults left.
+    fn fault(&self, times: u64) -> bool {
+        let drawn = self.below(times) == 0;
+        let left = &mut self.0.lock().unwrap().1;
+        let strikes = drawn && *left > 0;
+        *left -= u32::from(strikes);
+        strikes
+    }
+
+    async fn delay(&self, most_millis: u64) {
+        tokio::time::sleep(Duration::from_millis(self.below(most_millis))).await;
+    }
+
+    /// Takes a request's time, now and then that of a long freeze, and decides its fate.
+    async fn travel(&self) -> Fate {
+        self.delay(if self.fault(40) { 45_000 } else { 8 }).await;
+        match self.fault(25) {
+            true if self.below(2) == 0 => Fate::Lost,
+            true => Fate::ReplyLost,
+            false => Fate::Answered,
+        }
+    }
+
+    /// Returns at the moment when the host is to be killed or replaced, if ever.
+    async fn doom(&self) {
+        match self.fault(2) {
+            true => self.delay(1500).await,
+            false => std::future::pending().await,
+        }
+    }
+}
+
+/// Names the seed of a run that panics.
+struct Seed(Cell<u64>);
+
+impl Drop for Seed {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the seed was {}", self.0.get());
+        }
+    }
+}
+
+async fn for_each_seed(run: impl AsyncFn(Chance)) {
+    let seed = Seed(Cell::new(0));
+    for number in 0..SEEDS {
+        seed.0.set(number);
+        let a_day = Duration::from_secs(24 * 3600);
+        let ended = tokio::time::timeout(a_day, run(Chance::new(number))).await;
+        ended.expect("the run made no progress");
+    }
+}

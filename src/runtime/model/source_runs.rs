@@ -1,0 +1,144 @@
+//! A source's run through kills, freezes, lost requests and a failing target.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use jiff::Timestamp;
+use ml_pulsar_sdk::source::{Page, Plan};
+use ml_pulsar_sdk::{Fault, Record, Source};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::cluster::Cluster;
+use super::{Chance, for_each_seed};
+use crate::runtime::journal::Journal;
+use crate::runtime::source::{Checkpoint, Driver};
+use crate::runtime::{Error, Guarantee, Monitor, Orders, RunOutcome};
+
+const SPLITS: u64 = 3;
+const SPLIT_LENGTH: u64 = 20;
+
+/// Each split counts through its own range, and a position is the next number with the range's end.
+struct Counter(Chance);
+
+#[async_trait]
+impl Source for Counter {
+    fn concurrent_splits(&self) -> usize {
+        2
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn plan(&self, _: Option<&Plan>) -> Result<Plan, Fault> {
+        let starts = (0..SPLITS).map(|split| split * SPLIT_LENGTH);
+        Ok(Plan {
+            splits: starts.map(|at| json!([at, at + SPLIT_LENGTH])).collect(),
+            ..Plan::default()
+        })
+    }
+
+    fn read(&self, _: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
+        let (next, end): (u64, u64) = serde_json::from_value(position).unwrap();
+        let pages = futures::stream::try_unfold(next, move |next| async move {
+            self.0.delay(120).await;
+            if self.0.fault(20) {
+                return Err(Fault::new("the target is down"));
+            }
+            let after = end.min(next + self.0.below(5));
+            let numbered = |number| Record {
+                event_time: Some(number),
+                ..Record::default()
+            };
+            let page = Page {
+                records: (next..after).map(numbered).collect(),
+                position: json!([after, end]),
+            };
+            Ok((next < end).then_some((page, after)))
+        });
+        pages.boxed()
+    }
+}
+
+/// One attempt. It ends well only when the run is complete.
+async fn attempt(cluster: Cluster, chance: Chance, guarantee: Guarantee) -> Result<u64, Error> {
+    let transactional = guarantee == Guarantee::EffectivelyOnce;
+    let (mut journal, checkpoint) = Journal::take_over(cluster.link(), transactional).await?;
+    let monitor = Monitor::default();
+    let driver = Driver {
+        source: &Counter(chance.clone()),
+        output: &mut journal,
+        checkpoint: serde_json::from_value(checkpoint.expect("checkpoint zero")).unwrap(),
+        guarantee,
+        schedule: None,
+        parallelism: 1,
+        orders: watch::channel(Orders::default()).1,
+        monitor: &monitor,
+        stop: &CancellationToken::new(),
+    };
+    let completed = async {
+        loop {
+            match monitor.report().run {
+                Some(run) if run.outcome == RunOutcome::Completed => return run.records,
+                _ => chance.delay(2000).await,
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        result = driver.drive() => Err(result.unwrap_err()),
+        records = completed => Ok(records),
+    }
+}
+
+/// The numbers that a consumer sees once the run is complete.
+async fn published(chance: Chance, guarantee: Guarantee) -> Vec<u64> {
+    let cluster = Cluster::new(&chance, json!(Checkpoint::new(Timestamp::UNIX_EPOCH)));
+    let mut predecessors = JoinSet::new();
+    let counted = loop {
+        let mut host = Box::pin(attempt(cluster.clone(), chance.clone(), guarantee));
+        tokio::select! {
+            biased;
+            result = &mut host => if let Ok(records) = result { break records },
+            // Either killed, or given up for dead and left to run beside its successor.
+            () = chance.doom() => if chance.below(2) == 0 { predecessors.spawn(host); },
+        }
+    };
+    assert_eq!(counted, SPLITS * SPLIT_LENGTH);
+    predecessors.join_all().await;
+    let records = cluster.published().into_iter();
+    records.filter_map(|record| record.event_time).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn effectively_once_publishes_each_record_once_and_in_order() {
+    for_each_seed(async |chance| {
+        let mut numbers = published(chance, Guarantee::EffectivelyOnce).await;
+        numbers.sort_by_key(|number| number / SPLIT_LENGTH);
+        assert_eq!(numbers, Vec::from_iter(0..SPLITS * SPLIT_LENGTH));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_least_once_loses_nothing() {
+    for_each_seed(async |chance| {
+        let numbers = BTreeSet::from_iter(published(chance, Guarantee::AtLeastOnce).await);
+        assert_eq!(numbers, BTreeSet::from_iter(0..SPLITS * SPLIT_LENGTH));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_most_once_doubles_nothing() {
+    for_each_seed(async |chance| {
+        let numbers = published(chance, Guarantee::AtMostOnce).await;
+        assert_eq!(numbers.len(), BTreeSet::from_iter(&numbers).len());
+    })
+    .await;
+}

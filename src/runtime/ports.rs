@@ -1,0 +1,48 @@
+//! All that the drivers know of Pulsar. After any error a port is dropped, never used again.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ml_pulsar_sdk::{EntryOrigin, Record};
+use serde_json::Value;
+
+use super::Error;
+use crate::broker::Message;
+
+/// Records that were stored together, and are acknowledged together.
+#[derive(Debug)]
+pub struct Delivery {
+    pub entry: Arc<EntryOrigin>,
+    pub messages: Vec<Message>,
+    /// Why the messages can never be read as their producer meant them.
+    pub damage: Option<String>,
+    /// Whether the messages are dead letters that the operator asked to have replayed.
+    pub replayed: bool,
+}
+
+/// Where a sink's records come from.
+#[async_trait]
+pub trait Input: Send {
+    /// Waits for deliveries, and gives none once the input has ended. Cancel-safe.
+    async fn receive(&mut self) -> Result<Vec<Delivery>, Error>;
+
+    /// Fails if what was received may since have been given to someone else.
+    fn check_held(&mut self) -> Result<(), Error>;
+
+    /// Settles the oldest `count` deliveries that are not yet acknowledged.
+    async fn acknowledge(&mut self, count: usize) -> Result<(), Error>;
+
+    /// Does the same, and waits until the other side has taken note.
+    async fn acknowledge_confirmed(&mut self, count: usize) -> Result<(), Error>;
+}
+
+/// Where a source's records and a sink's dead letters go, with the journal of their progress.
+#[async_trait]
+pub trait Output: Send {
+    /// Sends records on their way, without waiting until they are stored.
+    async fn publish(&mut self, records: &[Record]) -> Result<(), Error>;
+
+    /// Returns once all that was published is stored, and then the checkpoint. Under
+    /// `EFFECTIVELY_ONCE` they are stored together or not at all.
+    async fn commit(&mut self, checkpoint: Option<Value>) -> Result<(), Error>;
+}

@@ -1,0 +1,233 @@
+//! A sink's subscription, and its dead letters while they are being replayed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use foldhash::HashMap;
+use ml_pulsar_sdk::EntryOrigin;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use crate::broker::{self, Consumer, Entry, MessageId, TopicName};
+use crate::runtime::Error;
+use crate::runtime::dead_letter::ENTRY_ID_BITS;
+use crate::runtime::ports::{Delivery, Input};
+use crate::runtime::pulse::Pulse;
+
+/// One `receive` stops gathering what has already arrived at this many messages or bytes.
+const GATHER_MESSAGES: usize = 256;
+const GATHER_BYTES: usize = 128 << 10;
+
+/// The namespace of every entry's id.
+const ENTRY_IDS: Uuid = uuid::uuid!("6f1c2a0e-5b7d-4e43-9a58-3d0c8b7e21f4");
+
+/// A consumer of the dead-letter topic, and the last letter to take from it.
+pub struct Replay {
+    pub consumer: Consumer,
+    pub through: MessageId,
+}
+
+pub struct TopicInput {
+    consumer: Consumer,
+    replay: Option<Replay>,
+    replaying: bool,
+    /// The unacknowledged deliveries, oldest first, as runs of (replayed, count).
+    unacknowledged: VecDeque<(bool, usize)>,
+    names: HashMap<TopicName, (Arc<str>, Option<u32>)>,
+    pulse: Pulse,
+    end: CancellationToken,
+    /// What ended the input while the messages before it could still be acknowledged.
+    obstacle: Option<broker::Error>,
+}
+
+impl TopicInput {
+    /// `pulse` was taken before subscribing. The input ends when `end` is cancelled.
+    pub fn new(
+        consumer: Consumer,
+        replay: Option<Replay>,
+        pulse: Pulse,
+        end: CancellationToken,
+    ) -> Self {
+        Self {
+            consumer,
+            replaying: replay.is_some(),
+            replay,
+            unacknowledged: VecDeque::new(),
+            names: HashMap::default(),
+            pulse,
+            end,
+            obstacle: None,
+        }
+    }
+
+    /// Makes sure that the broker has every acknowledgement.
+    pub async fn close(self) -> Result<(), Error> {
+        self.consumer.close().await?;
+        if let Some(replay) = self.replay {
+            replay.consumer.close().await?;
+        }
+        self.obstacle.map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    async fn gather(&mut self, deliveries: &mut Vec<Delivery>) -> broker::Result<()> {
+        let first = loop {
+            tokio::select! {
+                biased;
+                () = self.end.cancelled() => return Ok(()),
+                letters = next_letters(self.replay.as_mut()), if self.replaying => {
+                    let (entry, through) = letters?;
+                    self.replaying = entry.id < through;
+                    if entry.id <= through {
+                        deliveries.push(self.deliver(entry, true));
+                        return Ok(());
+                    }
+                }
+                entry = self.consumer.receive() => break entry?,
+            }
+        };
+        let (mut messages, mut bytes) = (0, 0);
+        let mut next = Some(first);
+        while let Some(entry) = next {
+            messages += entry.messages.len();
+            bytes += entry
+                .messages
+                .iter()
+                .map(|m| m.record.size())
+                .sum::<usize>();
+            deliveries.push(self.deliver(entry, false));
+            let wants_more = messages < GATHER_MESSAGES && bytes < GATHER_BYTES;
+            next = match wants_more {
+                true => self.consumer.try_receive()?,
+                false => None,
+            };
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, entry: Entry, replayed: bool) -> Delivery {
+        match self.unacknowledged.back_mut() {
+            Some((same, count)) if *same == replayed => *count += 1,
+            _ => self.unacknowledged.push_back((replayed, 1)),
+        }
+        let name = self.names.entry(entry.topic.clone()).or_insert_with(|| {
+            let (topic, partition) = entry.topic.split_partition();
+            (topic.as_str().into(), partition)
+        });
+        Delivery {
+            entry: Arc::new(EntryOrigin {
+                topic: name.0.clone(),
+                partition: name.1,
+                sequence: (entry.id.ledger << ENTRY_ID_BITS) | entry.id.entry,
+                id: entry_id(&entry),
+            }),
+            messages: entry.messages,
+            damage: entry.damage,
+            replayed,
+        }
+    }
+
+    /// Divides the oldest `count` unacknowledged deliveries between their consumers.
+    fn settle(&mut self, mut count: usize) -> impl Iterator<Item = (&mut Consumer, usize)> {
+        let mut counts = [0, 0];
+        while let Some((replayed, run)) = self.unacknowledged.front_mut().filter(|_| count > 0) {
+            let taken = count.min(*run);
+            counts[usize::from(*replayed)] += taken;
+            count -= taken;
+            *run -= taken;
+            if *run == 0 {
+                self.unacknowledged.pop_front();
+            }
+        }
+        let replay = self.replay.as_mut().map(|replay| &mut replay.consumer);
+        let consumers = std::iter::once(&mut self.consumer).chain(replay);
+        consumers.zip(counts).filter(|&(_, count)| count > 0)
+    }
+}
+
+async fn next_letters(replay: Option<&mut Replay>) -> broker::Result<(Entry, MessageId)> {
+    match replay {
+        Some(replay) => Ok((replay.consumer.receive().await?, replay.through)),
+        None => std::future::pending().await,
+    }
+}
+
+/// Message ids repeat across clusters, so the producer and the time count too. Users' documents
+/// are named after this: never change it.
+fn entry_id(entry: &Entry) -> Uuid {
+    let name = [
+        entry.topic.as_str().as_bytes(),
+        b"\0",
+        &entry.id.ledger.to_be_bytes(),
+        &entry.id.entry.to_be_bytes(),
+        &entry.publish_time.to_be_bytes(),
+        entry.producer_name.as_bytes(),
+    ];
+    Uuid::new_v5(&ENTRY_IDS, &name.concat())
+}
+
+#[async_trait]
+impl Input for TopicInput {
+    async fn receive(&mut self) -> Result<Vec<Delivery>, Error> {
+        let mut deliveries = Vec::new();
+        if self.obstacle.is_none() {
+            match self.gather(&mut deliveries).await {
+                Err(error @ broker::Error::Encrypted(_)) => self.obstacle = Some(error),
+                result => result?,
+            }
+        }
+        Ok(deliveries)
+    }
+
+    fn check_held(&mut self) -> Result<(), Error> {
+        if self.pulse.has_paused_since() {
+            return Err(Error::Paused);
+        }
+        Ok(self.consumer.check()?)
+    }
+
+    async fn acknowledge(&mut self, count: usize) -> Result<(), Error> {
+        for (consumer, count) in self.settle(count).collect::<Vec<_>>() {
+            consumer.acknowledge(count).await?;
+        }
+        Ok(())
+    }
+
+    async fn acknowledge_confirmed(&mut self, count: usize) -> Result<(), Error> {
+        for (consumer, count) in self.settle(count).collect::<Vec<_>>() {
+            consumer.acknowledge_confirmed(count).await?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ml_pulsar_sdk::Origin;
+
+    use super::*;
+
+    #[test]
+    fn a_message_keeps_its_id_in_every_release() {
+        let entry = Entry {
+            topic: "orders-partition-1".parse().unwrap(),
+            id: MessageId {
+                ledger: 12,
+                entry: 34,
+            },
+            producer_name: "standalone-0-1".into(),
+            publish_time: 1_800_000_000_000,
+            messages: Vec::new(),
+            damage: None,
+        };
+        let entry = Arc::new(EntryOrigin {
+            topic: "".into(),
+            partition: None,
+            sequence: 0,
+            id: entry_id(&entry),
+        });
+        let index = Some(5);
+        let id = Origin { entry, index }.id();
+        assert_eq!(id.to_string(), "7f4128ba-6d05-54d3-b53b-6ae7c106dd37");
+    }
+}

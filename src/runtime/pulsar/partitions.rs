@@ -1,0 +1,87 @@
+//! Which partitions an instance reads or writes.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::broker::{self, Session, Sharing, TopicName};
+use crate::runtime::{SinkFlow, Topics};
+
+/// How soon a new partition, or a new topic that matches a pattern, is noticed.
+const DISCOVER_EVERY: Duration = Duration::from_secs(10);
+
+/// Every partition of a sink's inputs.
+pub async fn input_partitions(
+    session: &Session,
+    flow: &SinkFlow,
+) -> broker::Result<Vec<TopicName>> {
+    let mut partitions = BTreeSet::new();
+    for input in &flow.inputs {
+        partitions.extend(match input {
+            Topics::Named(topic) => session.partitions(topic).await?,
+            Topics::Matching(pattern) => session.topics_matching(pattern).await?,
+        });
+    }
+    partitions.retain(|partition| partition.split_partition().0 != flow.dead_letter_topic);
+    Ok(partitions.into_iter().collect())
+}
+
+/// One instance's part of a sink's inputs.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    pub instance: u32,
+    pub instances: u32,
+}
+
+impl Share {
+    pub async fn partitions(
+        self,
+        session: &Session,
+        flow: &SinkFlow,
+    ) -> broker::Result<Vec<TopicName>> {
+        let mut partitions = input_partitions(session, flow).await?;
+        if flow.sharing == Sharing::Exclusive {
+            partitions.retain(|partition| self.owns(partition));
+        }
+        Ok(partitions)
+    }
+
+    /// A journal lists the dead letters of its own partitions, so this must never change.
+    fn owns(self, partition: &TopicName) -> bool {
+        let (topic, index) = partition.split_partition();
+        let first = u64::from(crc32c::crc32c(topic.as_str().as_bytes()));
+        let place = first + u64::from(index.unwrap_or(0));
+        place % u64::from(self.instances) == u64::from(self.instance)
+    }
+}
+
+/// Returns once `look` finds other partitions than `known`, or fails.
+pub async fn changed<F>(known: &[TopicName], mut look: impl FnMut() -> F)
+where
+    F: Future<Output = broker::Result<Vec<TopicName>>>,
+{
+    loop {
+        tokio::time::sleep(DISCOVER_EVERY).await;
+        if !look().await.is_ok_and(|found| found == known) {
+            return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_partition_keeps_its_one_owner() {
+        let topic: TopicName = "orders".parse().unwrap();
+        let owners = |index| {
+            let shares = (0..3).map(|instance| Share {
+                instance,
+                instances: 3,
+            });
+            let owners = shares.filter(|share| share.owns(&topic.partition(index)));
+            owners.map(|share| share.instance).collect::<Vec<_>>()
+        };
+        assert_eq!([0, 1, 2, 3].map(owners), [[1], [2], [0], [1]]);
+    }
+}

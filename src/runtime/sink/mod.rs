@@ -1,0 +1,262 @@
+//! The sink driver: from an input into a [`Sink`], acknowledging only what is durable.
+//!
+//! This file decides when to receive, write and acknowledge. `work` decides what becomes of each
+//! record.
+
+mod checkpoint;
+mod outbox;
+mod position;
+mod queue;
+mod window;
+mod work;
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use ml_pulsar_sdk::sink::{Batch, Outcome, Progress, Repeats};
+use ml_pulsar_sdk::{Fault, Sink};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+pub(super) use self::checkpoint::Checkpoint;
+use self::outbox::Outbox;
+use self::position::Position;
+use self::queue::{Parcel, Queue};
+use self::work::Work;
+use super::backoff::Patience;
+use super::ports::{Input, Output};
+use super::{Error, Guarantee, Monitor, SinkFlow};
+
+/// A batch that is not full waits until this long after the last write began. So a lone record
+/// goes at once, and a stream of them is gathered.
+const LINGER: Duration = Duration::from_millis(5);
+const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(50);
+
+/// A sink that has been opened, and how to run it.
+pub(super) struct Setup<'a> {
+    pub name: &'a str,
+    pub guarantee: Guarantee,
+    pub flow: &'a SinkFlow,
+    pub sink: &'a dyn Sink,
+    /// What [`Sink::open`] returned.
+    pub stored_position: Option<&'a [u8]>,
+    pub monitor: &'a Monitor,
+    /// `None` when the guarantee needs no journal.
+    pub journal: Option<Recovered>,
+}
+
+/// What taking over a sink's journal gave.
+pub(super) struct Recovered {
+    pub checkpoint: Checkpoint,
+    pub incarnation: uuid::Uuid,
+    pub epoch: u64,
+}
+
+/// Runs until the input ends, `stop` is cancelled or a port fails. In the first two cases it
+/// finishes and acknowledges what it has taken; after `stop`, only as far as the target lets it.
+pub(super) async fn drive(
+    setup: Setup<'_>,
+    input: &mut dyn Input,
+    dead_letters: Box<dyn Output>,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    let mut driver = Driver::new(setup, input, dead_letters)?;
+    let result = driver.run(stop).await;
+    if !matches!(result, Err(Error::Paused)) {
+        // A write left under way could land after a newer version from the next attempt.
+        while driver.writes.next().await.is_some() {}
+    }
+    result
+}
+
+struct Answer {
+    parcel: Parcel,
+    result: Result<Outcome, Fault>,
+    position: Option<Position>,
+    patience: Patience,
+}
+
+struct Driver<'a> {
+    sink: &'a dyn Sink,
+    input: &'a mut dyn Input,
+    work: Work<'a>,
+    writes: FuturesUnordered<BoxFuture<'a, Answer>>,
+    concurrent_writes: usize,
+    acknowledges_first: bool,
+    epoch: u64,
+    patience: Patience,
+    receiving: bool,
+    stopping: bool,
+    partial_batch_at: Instant,
+    settle_at: Instant,
+}
+
+impl<'a> Driver<'a> {
+    fn new(
+        setup: Setup<'a>,
+        input: &'a mut dyn Input,
+        dead_letters: Box<dyn Output>,
+    ) -> Result<Self, Error> {
+        let limits = setup.sink.limits();
+        let sequential = setup.sink.repeats() == Repeats::StoresPosition;
+        let position = match &setup.journal {
+            Some(journal) if sequential => {
+                let lineage = format!("{}-{}", journal.incarnation, journal.checkpoint.rewinds);
+                Some(Position::resume(setup.stored_position, lineage)?)
+            }
+            _ => None,
+        };
+        let checkpoint = setup.journal.as_ref().map(|j| j.checkpoint.clone());
+        let outbox = Outbox::new(dead_letters, checkpoint);
+        Ok(Self {
+            sink: setup.sink,
+            input,
+            work: Work::new(&setup, Queue::new(limits, !sequential), outbox, position),
+            writes: FuturesUnordered::new(),
+            concurrent_writes: match sequential {
+                true => 1,
+                false => limits.concurrent_writes.max(1),
+            },
+            acknowledges_first: setup.guarantee == Guarantee::AtMostOnce,
+            epoch: setup.journal.map_or(0, |journal| journal.epoch),
+            patience: setup.flow.write_timeout.map(Patience).unwrap_or_default(),
+            receiving: true,
+            stopping: false,
+            partial_batch_at: Instant::now(),
+            settle_at: Instant::now(),
+        })
+    }
+
+    async fn run(&mut self, stop: &CancellationToken) -> Result<(), Error> {
+        let mut stopped = std::pin::pin!(stop.cancelled());
+        loop {
+            let now = Instant::now();
+            self.work.requeue_due_retries(now);
+            while self.next_write_at().is_some_and(|at| at <= now) {
+                self.start_write(now)?;
+            }
+            if self.next_settle_at().is_some_and(|at| at <= now) {
+                self.settle(now).await?;
+            }
+            if self.is_done() {
+                return Ok(());
+            }
+
+            let times = [
+                self.next_write_at(),
+                self.next_settle_at(),
+                self.work.next_retry_at(),
+            ];
+            let wake_at = times.into_iter().flatten().min();
+            let wants_input = self.receiving && self.work.wants_input();
+            tokio::select! {
+                biased;
+                () = &mut stopped, if !self.stopping => {
+                    (self.stopping, self.receiving) = (true, false);
+                }
+                Some(answer) = self.writes.next() => {
+                    self.patience.0 = self.patience.0.max(answer.patience.0);
+                    self.work.conclude(answer.parcel, answer.result, answer.position)?;
+                }
+                committed = self.work.outbox.committed() => {
+                    let committed = committed?;
+                    self.work.count_dead_letters(committed.published);
+                    self.settle_at = self.settle_at.max(Instant::now() + committed.pause);
+                    self.acknowledge(committed.deliveries).await?;
+                }
+                deliveries = self.input.receive(), if wants_input => {
+                    let deliveries = deliveries?;
+                    self.receiving = !deliveries.is_empty();
+                    if self.acknowledges_first && self.receiving {
+                        self.input.acknowledge_confirmed(deliveries.len()).await?;
+                    }
+                    self.work.admit(deliveries);
+                }
+                () = async { sleep_until(wake_at.unwrap_or(now)).await }, if wake_at.is_some() => {}
+            }
+        }
+    }
+
+    /// When the next batch may go, unless something else has to happen first.
+    fn next_write_at(&self) -> Option<Instant> {
+        // While the target is failing, one write at a time finds out whether it is back.
+        let allowed = match self.work.is_failing() {
+            true if self.stopping => 0,
+            true => 1,
+            false => self.concurrent_writes,
+        };
+        if self.writes.len() >= allowed {
+            return None;
+        }
+        let earliest = self.work.next_batch_at()?;
+        let unblocks_others = self.work.queue.holds_back() && self.writes.is_empty();
+        let may_grow = self.receiving && self.work.wants_input() && !unblocks_others;
+        Some(match may_grow {
+            true => earliest.max(self.partial_batch_at),
+            false => earliest,
+        })
+    }
+
+    fn start_write(&mut self, now: Instant) -> Result<(), Error> {
+        self.input.check_held()?;
+        let Some((parcel, position)) = self.work.take_batch() else {
+            return Ok(());
+        };
+        self.partial_batch_at = now + LINGER;
+        let (sink, epoch, mut patience) = (self.sink, self.epoch, self.patience);
+        self.writes.push(Box::pin(async move {
+            let stored = position.as_ref().map(Position::to_bytes);
+            let batch = Batch {
+                items: &parcel.items,
+                progress: stored
+                    .as_deref()
+                    .map(|position| Progress { position, epoch }),
+            };
+            let result = patience.bear(sink.write(batch)).await;
+            Answer {
+                parcel,
+                result,
+                position,
+                patience,
+            }
+        }));
+        Ok(())
+    }
+
+    fn next_settle_at(&self) -> Option<Instant> {
+        let outbox = &self.work.outbox;
+        let has_news = outbox.has_waiting() || self.work.window.has_finished_prefix();
+        (has_news && !outbox.is_committing()).then_some(self.settle_at)
+    }
+
+    /// Acknowledges the finished deliveries, after their dead letters if there are any.
+    async fn settle(&mut self, now: Instant) -> Result<(), Error> {
+        self.settle_at = now + ACKNOWLEDGE_EVERY;
+        let finished = self.work.window.take_finished_prefix();
+        if self.work.outbox.has_waiting() {
+            self.input.check_held()?;
+            self.work.outbox.begin_commit(finished);
+            return Ok(());
+        }
+        self.acknowledge(finished).await
+    }
+
+    async fn acknowledge(&mut self, deliveries: usize) -> Result<(), Error> {
+        match self.acknowledges_first || deliveries == 0 {
+            true => Ok(()),
+            false => self.input.acknowledge(deliveries).await,
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        let work = &self.work;
+        let gives_up = self.stopping && (work.is_failing() || work.queue.is_empty());
+        !self.receiving
+            && (work.window.is_empty() || gives_up)
+            && !work.window.has_finished_prefix()
+            && work.outbox.is_empty()
+            && self.writes.is_empty()
+    }
+}

@@ -1,0 +1,148 @@
+//! Forms batches, and keeps the writes to each identity in order.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use ml_pulsar_sdk::sink::{Item, Limits};
+
+/// What the driver knows about an item and the connector does not.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tag {
+    /// The number of its delivery in the window.
+    pub delivery: u64,
+    /// Its place in that delivery.
+    pub index: Option<u32>,
+    /// A hash of its identity. A collision only orders two writes that needed no order.
+    pub lane: u64,
+    pub retries: u32,
+}
+
+/// A batch: items and their tags, side by side.
+#[derive(Debug, Default)]
+pub struct Parcel {
+    pub items: Vec<Item>,
+    pub tags: Vec<Tag>,
+    bytes: usize,
+    /// Whether it takes no more items.
+    sealed: bool,
+}
+
+impl Parcel {
+    pub fn push(&mut self, item: Item, tag: Tag) {
+        self.bytes += item.record.size();
+        self.items.push(item);
+        self.tags.push(tag);
+    }
+}
+
+/// Lets through one item for each identity, and holds back the rest until it is released.
+#[derive(Debug)]
+pub struct Queue {
+    limits: Limits,
+    parcels: VecDeque<Parcel>,
+    /// The identities under way, each with the items behind it. `None` lets everything through,
+    /// for a sink that takes one batch at a time.
+    lanes: Option<HashMap<u64, VecDeque<(Item, Tag)>>>,
+    held_back: usize,
+}
+
+impl Queue {
+    pub fn new(limits: Limits, by_identity: bool) -> Self {
+        Self {
+            limits,
+            parcels: VecDeque::new(),
+            lanes: by_identity.then(HashMap::default),
+            held_back: 0,
+        }
+    }
+
+    pub fn push(&mut self, item: Item, mut tag: Tag) {
+        if let Some(lanes) = &mut self.lanes {
+            tag.lane = lanes.hasher().hash_one(&item.identity);
+            match lanes.entry(tag.lane) {
+                Entry::Occupied(lane) => {
+                    self.held_back += 1;
+                    return lane.into_mut().push_back((item, tag));
+                }
+                Entry::Vacant(lane) => lane.insert(VecDeque::new()),
+            };
+        }
+        self.pack(item, tag);
+    }
+
+    /// Adds an item whose turn it is: a new one, or one to be tried again.
+    pub fn pack(&mut self, item: Item, tag: Tag) {
+        let room = self.limits.batch_bytes.saturating_sub(item.record.size());
+        let mut expected = 0;
+        if let Some(last) = self.parcels.back_mut() {
+            last.sealed |= last.bytes > room;
+            expected = last.items.len();
+        }
+        if self.parcels.back().is_none_or(|last| last.sealed) {
+            self.parcels.push_back(Parcel {
+                items: Vec::with_capacity(expected),
+                tags: Vec::with_capacity(expected),
+                ..Parcel::default()
+            });
+        }
+        if let Some(last) = self.parcels.back_mut() {
+            last.push(item, tag);
+            last.sealed = last.items.len() >= self.limits.batch_records
+                || last.bytes >= self.limits.batch_bytes;
+        }
+    }
+
+    /// The item is done with, so the next one of its identity may go.
+    pub fn release(&mut self, tag: &Tag) {
+        let lane = self.lanes.as_mut().map(|lanes| lanes.entry(tag.lane));
+        if let Some(Entry::Occupied(mut lane)) = lane {
+            match lane.get_mut().pop_front() {
+                Some((item, tag)) => {
+                    self.held_back -= 1;
+                    self.pack(item, tag);
+                }
+                None => drop(lane.remove()),
+            }
+        }
+    }
+
+    pub fn take(&mut self) -> Option<Parcel> {
+        self.parcels.pop_front()
+    }
+
+    /// Makes this the next batch, just as it is.
+    pub fn put_back(&mut self, mut parcel: Parcel) {
+        parcel.sealed = true;
+        if !parcel.items.is_empty() {
+            self.parcels.push_front(parcel);
+        }
+    }
+
+    pub fn put_back_in_halves(&mut self, mut parcel: Parcel) {
+        let middle = parcel.items.len() / 2;
+        self.put_back(Parcel {
+            items: parcel.items.split_off(middle),
+            tags: parcel.tags.split_off(middle),
+            ..Parcel::default()
+        });
+        self.put_back(parcel);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parcels.is_empty()
+    }
+
+    pub fn has_full_batch(&self) -> bool {
+        self.parcels.front().is_some_and(|parcel| parcel.sealed)
+    }
+
+    pub fn is_sequential(&self) -> bool {
+        self.lanes.is_none()
+    }
+
+    pub fn holds_back(&self) -> bool {
+        self.held_back > 0
+    }
+}

@@ -1,0 +1,110 @@
+//! The deliveries that are received and not yet acknowledged, and the memory they hold.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ml_pulsar_sdk::{EntryOrigin, Origin};
+
+use super::queue::Tag;
+use crate::runtime::ports::Delivery;
+
+/// No more input is taken while this much is held.
+const BUDGET_BYTES: usize = 12 << 20;
+/// About what the driver spends on a record or a delivery beside its content.
+const OVERHEAD_BYTES: usize = 256;
+
+#[derive(Debug, Default)]
+pub struct Window {
+    slots: VecDeque<Slot>,
+    /// The number of the first slot.
+    first: u64,
+    held_bytes: usize,
+    letters: usize,
+}
+
+#[derive(Debug)]
+struct Slot {
+    entry: Arc<EntryOrigin>,
+    unfinished: usize,
+    /// Records share their delivery's buffer, so it is freed only with the last of them.
+    bytes: usize,
+    letters: usize,
+    writes_before: u64,
+}
+
+impl Window {
+    /// Gives the delivery its number. `writes_before` counts the successful writes so far.
+    pub fn admit(&mut self, delivery: &Delivery, writes_before: u64) -> u64 {
+        let sizes = delivery.messages.iter().map(|each| each.record.size());
+        let bytes = sizes.map(|size| size + OVERHEAD_BYTES).sum();
+        self.held_bytes += bytes + OVERHEAD_BYTES;
+        self.slots.push_back(Slot {
+            entry: delivery.entry.clone(),
+            unfinished: delivery.messages.len(),
+            bytes,
+            letters: 0,
+            writes_before,
+        });
+        self.first + self.slots.len() as u64 - 1
+    }
+
+    /// One record needs no more writing.
+    pub fn finish(&mut self, tag: &Tag) {
+        let place = self.place(tag);
+        let slot = &mut self.slots[place];
+        slot.unfinished -= 1;
+        if slot.unfinished == 0 {
+            self.held_bytes -= slot.bytes;
+        }
+    }
+
+    pub fn count_letter(&mut self, tag: &Tag) {
+        let place = self.place(tag);
+        self.slots[place].letters += 1;
+        self.letters += 1;
+    }
+
+    /// Where the record was read, which for a replayed one is not where it began.
+    pub fn read_at(&self, tag: &Tag) -> Origin {
+        Origin {
+            entry: self.slots[self.place(tag)].entry.clone(),
+            index: tag.index,
+        }
+    }
+
+    pub fn writes_before(&self, tag: &Tag) -> u64 {
+        self.slots[self.place(tag)].writes_before
+    }
+
+    pub fn has_finished_prefix(&self) -> bool {
+        self.slots.front().is_some_and(|slot| slot.unfinished == 0)
+    }
+
+    /// Removes the oldest deliveries as far as they are finished, and counts them.
+    pub fn take_finished_prefix(&mut self) -> usize {
+        let finished = self.slots.iter().take_while(|slot| slot.unfinished == 0);
+        let count = finished.count();
+        self.letters -= self.slots.drain(..count).map(|s| s.letters).sum::<usize>();
+        self.held_bytes -= count * OVERHEAD_BYTES;
+        self.first += count as u64;
+        count
+    }
+
+    /// `other_bytes` are held elsewhere on behalf of these deliveries.
+    pub fn has_room(&self, other_bytes: usize) -> bool {
+        self.held_bytes + other_bytes < BUDGET_BYTES
+    }
+
+    /// The dead letters among these deliveries.
+    pub fn letters(&self) -> usize {
+        self.letters
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    fn place(&self, tag: &Tag) -> usize {
+        (tag.delivery - self.first) as usize
+    }
+}

@@ -1,0 +1,305 @@
+//! What becomes of each record that the sink driver has taken: written, retried or dead-lettered.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ml_pulsar_sdk::sink::{Item, Outcome, Verdict};
+use ml_pulsar_sdk::{Fault, Origin, Record, Sink};
+use tokio::time::Instant;
+
+use super::Setup;
+use super::checkpoint::letter_id;
+use super::outbox::{Outbox, UNACKNOWLEDGED_LETTERS};
+use super::position::Position;
+use super::queue::{Parcel, Queue, Tag};
+use super::window::Window;
+use crate::runtime::dead_letter::{DeadLetter, detach};
+use crate::runtime::monitor::Side;
+use crate::runtime::ports::Delivery;
+use crate::runtime::{Backoff, Error, Monitor, SinkFlow};
+
+/// A record that has been retried this often shows the sink as stalled.
+const RETRIES_UNTIL_STALLED: u32 = 3;
+/// Slows the search for a record that the target accepts while it accepts none.
+const PAUSE_AFTER_SUSPECT: Duration = Duration::from_millis(25);
+
+pub struct Work<'a> {
+    pub queue: Queue,
+    pub window: Window,
+    pub outbox: Outbox,
+    name: &'a str,
+    flow: &'a SinkFlow,
+    sink: &'a dyn Sink,
+    monitor: &'a Monitor,
+    /// What the target stores, for a sink that stores its position.
+    position: Option<Position>,
+    /// Records that wait for another try, by its time.
+    retries: BTreeMap<Instant, Vec<(Item, Tag)>>,
+    /// Records that have reached [`RETRIES_UNTIL_STALLED`].
+    stuck: usize,
+    successful_writes: u64,
+    /// Set from a fault until the target next answers.
+    outage: Option<Backoff>,
+    paused_until: Instant,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(
+        setup: &Setup<'a>,
+        queue: Queue,
+        outbox: Outbox,
+        position: Option<Position>,
+    ) -> Self {
+        Self {
+            queue,
+            window: Window::default(),
+            outbox,
+            name: setup.name,
+            flow: setup.flow,
+            sink: setup.sink,
+            monitor: setup.monitor,
+            position,
+            retries: BTreeMap::new(),
+            stuck: 0,
+            successful_writes: 0,
+            outage: None,
+            paused_until: Instant::now(),
+        }
+    }
+
+    pub fn wants_input(&self) -> bool {
+        !self.queue.has_full_batch()
+            && self.window.has_room(self.outbox.waiting_bytes())
+            && self.window.letters() < UNACKNOWLEDGED_LETTERS
+    }
+
+    pub fn admit(&mut self, deliveries: Vec<Delivery>) {
+        let received = deliveries.iter().map(|each| each.messages.len()).sum();
+        if received > 0 {
+            self.monitor.count_received(received);
+        }
+        for delivery in deliveries {
+            let number = self.window.admit(&delivery, self.successful_writes);
+            for message in delivery.messages {
+                let (entry, index) = (delivery.entry.clone(), message.index);
+                let origin = Origin { entry, index };
+                let tag = Tag {
+                    delivery: number,
+                    index,
+                    ..Tag::default()
+                };
+                if self.position.as_ref().is_some_and(|at| at.covers(&origin)) {
+                    self.monitor.edit(|report| report.skipped += 1);
+                    self.window.finish(&tag);
+                } else if let Some(damage) = &delivery.damage {
+                    self.dead_letter(message.record, origin, damage.clone(), true, &tag);
+                } else if delivery.replayed {
+                    self.admit_replayed(message.record, tag);
+                } else {
+                    self.enqueue(message.record, origin, tag);
+                }
+            }
+        }
+    }
+
+    fn admit_replayed(&mut self, message: Record, tag: Tag) {
+        match DeadLetter::open(message, self.name) {
+            Some(it) if it.damaged => self.dead_letter(it.record, it.origin, it.reason, true, &tag),
+            Some(letter) => self.enqueue(letter.record, letter.origin, tag),
+            // Another sink shares the topic.
+            None => self.window.finish(&tag),
+        }
+    }
+
+    fn enqueue(&mut self, record: Record, origin: Origin, tag: Tag) {
+        match self.sink.identify(&record, &origin) {
+            Ok(identity) => {
+                let item = Item {
+                    identity,
+                    record,
+                    origin,
+                };
+                self.queue.push(item, tag);
+            }
+            Err(reason) => self.dead_letter(record, origin, reason, false, &tag),
+        }
+    }
+
+    fn dead_letter(
+        &mut self,
+        record: Record,
+        origin: Origin,
+        why: String,
+        damaged: bool,
+        tag: &Tag,
+    ) {
+        self.monitor
+            .edit(|report| report.connector_errors.note(&why));
+        let letter = DeadLetter {
+            record,
+            origin,
+            reason: why,
+            damaged,
+        };
+        let id = letter_id(&self.window.read_at(tag));
+        self.outbox.post(id, letter.seal(self.name));
+        self.window.count_letter(tag);
+        self.window.finish(tag);
+    }
+
+    pub fn count_dead_letters(&self, published: usize) {
+        self.monitor
+            .edit(|report| report.dead_letters += published as u64);
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.outage.is_some()
+    }
+
+    pub fn next_batch_at(&self) -> Option<Instant> {
+        // A stored position must not pass a record whose dead letter could still be lost.
+        let awaits_letters = self.position.is_some() && !self.outbox.is_empty();
+        (!self.queue.is_empty() && !awaits_letters).then_some(self.paused_until)
+    }
+
+    /// The next batch, and the position to store with it.
+    pub fn take_batch(&mut self) -> Option<(Parcel, Option<Position>)> {
+        let parcel = self.queue.take()?;
+        let origins = parcel.tags.iter().map(|tag| self.window.read_at(tag));
+        let position = self.position.as_ref().map(|at| at.advanced(origins));
+        Some((parcel, position))
+    }
+
+    pub fn next_retry_at(&self) -> Option<Instant> {
+        self.retries.keys().next().copied()
+    }
+
+    pub fn requeue_due_retries(&mut self, now: Instant) {
+        while let Some(due) = self.retries.first_entry().filter(|at| *at.key() <= now) {
+            for (item, tag) in due.remove() {
+                self.queue.pack(item, tag);
+            }
+        }
+    }
+
+    /// Acts on the result of a write.
+    pub fn conclude(
+        &mut self,
+        parcel: Parcel,
+        result: Result<Outcome, Fault>,
+        position: Option<Position>,
+    ) -> Result<(), Error> {
+        let outcome = match result {
+            Ok(outcome) => outcome,
+            // The write may have been applied, and only opening the sink again tells.
+            Err(fault) if self.position.is_some() => return Err(fault.into()),
+            Err(fault) => {
+                self.back_off(parcel, &fault);
+                return Ok(());
+            }
+        };
+        let was_stalled = self.outage.take().is_some() || self.stuck > 0;
+        match outcome {
+            Outcome::Written => {
+                parcel.tags.iter().for_each(|tag| self.finish_written(tag));
+                self.count_written(parcel.tags.len(), position);
+            }
+            Outcome::Refused(_) if parcel.items.len() > 1 => self.queue.put_back_in_halves(parcel),
+            Outcome::Refused(verdict) => self.judge(parcel, vec![verdict], position),
+            Outcome::Each(verdicts) => self.judge(parcel, verdicts, position),
+        }
+        if was_stalled && self.stuck == 0 {
+            self.monitor.clear(Side::Target);
+        }
+        Ok(())
+    }
+
+    fn back_off(&mut self, parcel: Parcel, fault: &Fault) {
+        self.monitor.stall(Side::Target, &fault.to_string());
+        self.monitor
+            .edit(|report| report.retries += parcel.items.len() as u64);
+        self.queue.put_back(parcel);
+        // Writes that fail together count as one failure.
+        let now = Instant::now();
+        let backoff = self.outage.get_or_insert_default();
+        if self.paused_until <= now {
+            self.paused_until = now + backoff.next_wait();
+        }
+    }
+
+    fn judge(&mut self, parcel: Parcel, mut verdicts: Vec<Verdict>, position: Option<Position>) {
+        let silence = || Verdict::Retry("the connector gave no verdict".to_owned());
+        verdicts.resize_with(parcel.items.len(), silence);
+        let written = verdicts.iter().filter(|v| **v == Verdict::Written).count();
+        // A sink that stores its position writes all of a batch or none of it.
+        let rolled_back = self.position.is_some() && written < verdicts.len();
+        if !rolled_back && written > 0 {
+            self.count_written(written, position);
+        }
+
+        let now = Instant::now();
+        let mut again = Parcel::default();
+        for ((mut item, mut tag), verdict) in
+            parcel.items.into_iter().zip(parcel.tags).zip(verdicts)
+        {
+            let others_pass = self.successful_writes > self.window.writes_before(&tag);
+            let exhausted = self.flow.max_retries.is_some_and(|max| tag.retries >= max);
+            match verdict {
+                Verdict::Written if rolled_back => again.push(item, tag),
+                Verdict::Written => self.finish_written(&tag),
+                Verdict::Rejected(reason) => self.reject(item, &tag, reason),
+                Verdict::Suspect(reason) if others_pass => self.reject(item, &tag, reason),
+                Verdict::Retry(reason) | Verdict::Suspect(reason) if exhausted => {
+                    self.reject(item, &tag, reason);
+                }
+                Verdict::Retry(ref reason) | Verdict::Suspect(ref reason) => {
+                    let due = now + self.count_retry(&mut tag, reason);
+                    detach(&mut item.record);
+                    if self.queue.is_sequential() {
+                        self.paused_until = self.paused_until.max(due);
+                        again.push(item, tag);
+                    } else {
+                        self.retries.entry(due).or_default().push((item, tag));
+                    }
+                    if matches!(verdict, Verdict::Suspect(_)) {
+                        self.paused_until = self.paused_until.max(now + PAUSE_AFTER_SUSPECT);
+                    }
+                }
+            }
+        }
+        self.queue.put_back(again);
+    }
+
+    /// Returns how long to wait before the retry.
+    fn count_retry(&mut self, tag: &mut Tag, reason: &str) -> Duration {
+        let backoff = Backoff::default().after(tag.retries);
+        tag.retries = tag.retries.saturating_add(1);
+        self.monitor.edit(|report| report.retries += 1);
+        self.stuck += usize::from(tag.retries == RETRIES_UNTIL_STALLED);
+        if tag.retries >= RETRIES_UNTIL_STALLED {
+            self.monitor.stall(Side::Target, reason);
+        }
+        self.flow.retry_delay.unwrap_or(backoff)
+    }
+
+    fn count_written(&mut self, records: usize, position: Option<Position>) {
+        self.successful_writes += 1;
+        self.position = position;
+        self.monitor.edit(|report| report.written += records as u64);
+    }
+
+    fn finish_written(&mut self, tag: &Tag) {
+        self.release(tag);
+        self.window.finish(tag);
+    }
+
+    fn reject(&mut self, item: Item, tag: &Tag, reason: String) {
+        self.release(tag);
+        self.dead_letter(item.record, item.origin, reason, false, tag);
+    }
+
+    fn release(&mut self, tag: &Tag) {
+        self.stuck -= usize::from(tag.retries >= RETRIES_UNTIL_STALLED);
+        self.queue.release(tag);
+    }
+}

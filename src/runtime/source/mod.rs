@@ -1,0 +1,197 @@
+//! The source driver: runs a [`Source`] on its schedule and commits records with their positions.
+
+mod checkpoint;
+mod splits;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ml_pulsar_sdk::Source;
+use ml_pulsar_sdk::source::Page;
+use serde_json::json;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+pub(super) use self::checkpoint::Checkpoint;
+use self::splits::{Reading, Splits};
+use super::backoff::Patience;
+use super::ports::Output;
+use super::{Error, Guarantee, Monitor, Orders, Schedule};
+
+/// A commit costs the broker as much as thousands of records, so a busy source commits this often,
+/// and one that has fallen quiet does so sooner.
+const COMMIT_EVERY: Duration = Duration::from_millis(500);
+const COMMIT_WHEN_QUIET_FOR: Duration = Duration::from_millis(50);
+/// Pages that may wait while a commit is under way.
+const PAGES_AHEAD: usize = 4;
+/// Timers ignore changes of the wall clock, so it is read again this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+pub(super) struct Driver<'a> {
+    pub source: &'a dyn Source,
+    pub output: &'a mut dyn Output,
+    pub checkpoint: Checkpoint,
+    pub guarantee: Guarantee,
+    pub schedule: Option<&'a Schedule>,
+    /// Above 1, it replaces the source's own number of concurrent splits.
+    pub parallelism: u32,
+    pub orders: watch::Receiver<Orders>,
+    pub monitor: &'a Monitor,
+    pub stop: &'a CancellationToken,
+}
+
+impl Driver<'_> {
+    /// Runs until `stop` is cancelled, and then commits what it has published; or until the output
+    /// fails.
+    pub async fn drive(mut self) -> Result<(), Error> {
+        self.announce(0).await;
+        let opening = self.monitor.insist(|| self.source.open());
+        self.stop.run_until_cancelled(opening).await;
+        while !self.stop.is_cancelled() {
+            match self
+                .checkpoint
+                .current
+                .as_ref()
+                .map(|plan| plan.run.clone())
+            {
+                Some(run) => self.read(run).await?,
+                None => {
+                    let stop = self.stop;
+                    if stop.run_until_cancelled(self.plan()).await.is_some() {
+                        self.commit(0).await?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until a run is owed, and plans it.
+    async fn plan(&mut self) {
+        let due = self.checkpoint.next_run(self.schedule);
+        let answered = self.checkpoint.answered_trigger();
+        tokio::select! {
+            Ok(_) = self.orders.wait_for(|orders| orders.triggers > answered) => {}
+            () = wall_clock_reaches(due) => {}
+        }
+        let previous = self.checkpoint.previous.as_ref();
+        // A plan answers only the ticks and triggers that came before it was asked for.
+        let (plan, trigger, started) = self
+            .monitor
+            .insist(|| {
+                let (trigger, started) = (self.orders.borrow().triggers, Timestamp::now());
+                let plan = self.source.plan(previous);
+                async move { Ok((plan.await?, trigger, started)) }
+            })
+            .await;
+        self.checkpoint.begin_run(plan, trigger, started);
+    }
+
+    async fn read(&mut self, run: serde_json::Value) -> Result<(), Error> {
+        let (sender, readings) = mpsc::channel(PAGES_AHEAD);
+        let splits = Splits {
+            source: self.source,
+            monitor: self.monitor,
+            run,
+            readings: sender,
+        };
+        let at_once = match self.parallelism {
+            0 | 1 => self.source.concurrent_splits().max(1),
+            chosen => chosen as usize,
+        };
+        let positions = self.checkpoint.unfinished_splits();
+        let reading = async {
+            splits.read(positions, at_once).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            never = reading => never,
+            result = self.publish(readings) => result,
+        }
+    }
+
+    async fn publish(&mut self, mut readings: mpsc::Receiver<Reading>) -> Result<(), Error> {
+        let mut uncommitted = 0;
+        let mut commit_by: Option<Instant> = None;
+        loop {
+            let now = Instant::now();
+            let quiet_at = commit_by.map(|by| by.min(now + COMMIT_WHEN_QUIET_FOR));
+            let overdue = commit_by.is_some_and(|by| by <= now);
+            tokio::select! {
+                biased;
+                () = self.stop.cancelled() => return self.commit(uncommitted).await,
+                reading = readings.recv(), if !overdue => {
+                    match reading {
+                        Some((split, Some(page))) => {
+                            uncommitted = self.publish_page(split, page, uncommitted).await?;
+                        }
+                        Some((split, None)) => self.checkpoint.finish_split(split),
+                        None => {
+                            self.checkpoint.complete_run(Timestamp::now());
+                            return self.commit(uncommitted).await;
+                        }
+                    }
+                    commit_by.get_or_insert_with(|| Instant::now() + COMMIT_EVERY);
+                }
+                () = sleep_until(quiet_at.unwrap_or(now)), if quiet_at.is_some() => {
+                    self.commit(std::mem::take(&mut uncommitted)).await?;
+                    commit_by = None;
+                }
+            }
+        }
+    }
+
+    /// Returns how many records are now published and not committed.
+    async fn publish_page(
+        &mut self,
+        split: usize,
+        Page { records, position }: Page,
+        mut uncommitted: usize,
+    ) -> Result<usize, Error> {
+        self.checkpoint.advance(split, position, records.len());
+        if records.is_empty() {
+            return Ok(uncommitted);
+        }
+        self.monitor.count_received(records.len());
+        if self.guarantee == Guarantee::AtMostOnce {
+            self.commit(std::mem::take(&mut uncommitted)).await?;
+        }
+        self.output.publish(&records).await?;
+        Ok(uncommitted + records.len())
+    }
+
+    async fn commit(&mut self, records: usize) -> Result<(), Error> {
+        self.output.commit(Some(json!(self.checkpoint))).await?;
+        self.announce(records).await;
+        Ok(())
+    }
+
+    /// Tells the monitor and the source what is committed.
+    async fn announce(&mut self, records: usize) {
+        let checkpoint = &self.checkpoint;
+        self.monitor.edit(|report| {
+            report.written += records as u64;
+            report.run = checkpoint.runs.back().cloned();
+            report.next_run = checkpoint.next_run(self.schedule);
+        });
+        let Some(plan) = checkpoint.current.as_ref().or(checkpoint.previous.as_ref()) else {
+            return;
+        };
+        // The next commit says it all again, so a fault here holds nothing up.
+        if let Err(fault) = Patience::default().bear(self.source.committed(plan)).await {
+            let cause = fault.to_string();
+            self.monitor
+                .edit(|report| report.connector_errors.note(&cause));
+        }
+    }
+}
+
+async fn wall_clock_reaches(time: Option<Timestamp>) {
+    let Some(time) = time else {
+        return std::future::pending().await;
+    };
+    while let Ok(left) = Duration::try_from(Timestamp::now().duration_until(time)) {
+        sleep(left.clamp(Duration::from_millis(1), LONGEST_SLEEP)).await;
+    }
+}
