@@ -106,7 +106,8 @@ impl Admin {
 }
 
 fn path(topic: &TopicName, name: &str) -> Result<String> {
-    let (topic, name) = (topic_path(topic)?, segment(name)?);
+    // The broker decodes a subscription's name twice.
+    let (topic, name) = (topic_path(topic)?, segment(&segment(name)?)?);
     Ok(format!("{topic}/subscription/{name}"))
 }
 
