@@ -84,6 +84,10 @@ impl Default for TlsSettings {
 impl TlsSettings {
     /// Reads the files that the settings name.
     pub fn client_config(&self) -> Result<ClientConfig, TlsError> {
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum ciphers, but needs only a C compiler"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = Verifier::new(self, provider.signature_verification_algorithms)?;
         let versions = match self.min_version {

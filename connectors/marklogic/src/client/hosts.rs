@@ -1,0 +1,287 @@
+//! Chooses the host for each request.
+
+use std::net::Ipv6Addr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use ml_pulsar_sdk::settings::Problem;
+use serde::Deserialize;
+use url::Url;
+
+use super::digest::Nonce;
+use crate::error::Error;
+use crate::settings::Connection;
+
+const SHORTEST_REST: Duration = Duration::from_secs(2);
+const LONGEST_REST: Duration = Duration::from_secs(600);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(300);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forest {
+    pub name: String,
+    host: String,
+    alternate_host: Option<String>,
+    open_replica_host: Option<String>,
+    request_host: Option<String>,
+}
+
+impl Forest {
+    /// The host that serves the forest at present.
+    pub fn host(&self) -> &str {
+        let alternate = self.alternate_host.as_ref();
+        alternate
+            .filter(|_| self.request_host.is_none())
+            .or(self.open_replica_host.as_ref())
+            .or(self.request_host.as_ref())
+            .unwrap_or(&self.host)
+    }
+}
+
+pub struct Host {
+    /// Ends in `/v1/`.
+    base: Url,
+    state: Mutex<HostState>,
+}
+
+#[derive(Default)]
+struct HostState {
+    /// When the host last failed, and how long it rests from then.
+    rest: Option<(Instant, Duration)>,
+    /// A host accepts only its own digest nonces.
+    nonce: Option<Arc<Nonce>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Host {
+    fn new(mut base: Url, name: &str) -> Option<Arc<Self>> {
+        let name = match name.parse::<Ipv6Addr>() {
+            Ok(address) => url::Host::Ipv6(address),
+            Err(_) => url::Host::parse(name).ok()?,
+        };
+        base.set_host(Some(&name.to_string())).ok()?;
+        let state = Mutex::default();
+        Some(Arc::new(Self { base, state }))
+    }
+
+    pub fn name(&self) -> &str {
+        self.base.host_str().unwrap_or_default()
+    }
+
+    pub fn address(&self) -> String {
+        self.base.origin().ascii_serialization()
+    }
+
+    /// A path that starts with `/` leaves out the base path.
+    pub fn url(&self, path: &str, query: Option<&str>) -> Url {
+        let mut url = self.base.clone();
+        let base = if path.starts_with('/') {
+            ""
+        } else {
+            self.base.path()
+        };
+        url.set_path(&format!("{base}{path}"));
+        url.set_query(query);
+        url
+    }
+
+    pub fn unreachable(&self, cause: String) -> Error {
+        let address = self.address();
+        Error::Unreachable { address, cause }
+    }
+
+    pub fn nonce(&self) -> Option<Arc<Nonce>> {
+        lock(&self.state).nonce.clone()
+    }
+
+    pub fn set_nonce(&self, nonce: Option<Arc<Nonce>>) {
+        lock(&self.state).nonce = nonce;
+    }
+
+    pub fn answered(&self) {
+        lock(&self.state).rest = None;
+    }
+
+    fn is_resting(&self) -> bool {
+        let rest = lock(&self.state).rest;
+        rest.is_some_and(|(since, length)| since.elapsed() < length)
+    }
+}
+
+pub struct Hosts {
+    configured: Arc<Host>,
+    /// `None` behind a gateway.
+    cluster: Option<Mutex<Cluster>>,
+}
+
+struct Cluster {
+    members: Vec<Arc<Host>>,
+    turn: usize,
+    refreshed: Instant,
+}
+
+impl Hosts {
+    pub fn new(connection: &Connection, direct: bool) -> Result<Self, Problem> {
+        let address = &connection.address;
+        let scheme = if super::tls::is_used(connection) {
+            "https"
+        } else {
+            "http"
+        };
+        let mut base = Url::parse(&format!("{scheme}://host:{}", address.port))
+            .expect("a scheme and a port make a URL");
+        let path = address.base_path.as_deref().unwrap_or_default();
+        base.set_path(&format!("{}/v1/", path.trim_matches('/')));
+        let configured = Host::new(base, &address.host).ok_or_else(|| {
+            let complaint = "must be a host name or an IP address, without a scheme or a port";
+            Problem::new("mlConnectionHost", complaint)
+        })?;
+        let cluster = Mutex::new(Cluster {
+            members: Vec::new(),
+            turn: 0,
+            refreshed: Instant::now(),
+        });
+        let cluster = direct.then_some(cluster);
+        Ok(Self {
+            configured,
+            cluster,
+        })
+    }
+
+    pub fn learn(&self, forests: &[Forest]) {
+        let Some(mut cluster) = self.cluster.as_ref().map(lock) else {
+            return;
+        };
+        let mut names: Vec<String> = forests.iter().map(|it| it.host().to_lowercase()).collect();
+        names.sort_unstable();
+        names.dedup();
+        // A lone host spreads nothing, and its own name for itself often means nothing outside.
+        if names.len() == 1 {
+            names.clear();
+        }
+        let member = |name: &String| {
+            let mut known = cluster.members.iter().chain([&self.configured]);
+            let known = known.find(|host| host.name() == name).cloned();
+            known.or_else(|| Host::new(self.configured.base.clone(), name))
+        };
+        cluster.members = names.iter().filter_map(member).collect();
+        cluster.refreshed = Instant::now();
+    }
+
+    /// True for one caller in each interval.
+    pub fn claim_refresh(&self) -> bool {
+        self.cluster.as_ref().map(lock).is_some_and(|mut cluster| {
+            let is_due = cluster.refreshed.elapsed() >= REFRESH_INTERVAL;
+            if is_due {
+                cluster.refreshed = Instant::now();
+            }
+            is_due
+        })
+    }
+
+    pub fn first_choice(&self, preferred: Option<&str>) -> Arc<Host> {
+        let preferred = preferred
+            .zip(self.cluster.as_ref())
+            .and_then(|(name, cluster)| {
+                let is_it = |host: &&Arc<Host>| host.name().eq_ignore_ascii_case(name);
+                lock(cluster).members.iter().find(is_it).cloned()
+            });
+        preferred
+            .filter(|host| !host.is_resting())
+            .or_else(|| self.next_choice(&[]))
+            .unwrap_or_else(|| self.configured.clone())
+    }
+
+    /// The members in turn, then the configured host, then whoever failed longest ago.
+    pub fn next_choice(&self, tried: &[Arc<Host>]) -> Option<Arc<Host>> {
+        let mut cluster = lock(self.cluster.as_ref()?);
+        let is_untried = |host: &&Arc<Host>| !tried.iter().any(|it| Arc::ptr_eq(it, host));
+        let is_ready = |host: &&Arc<Host>| is_untried(host) && !host.is_resting();
+        cluster.turn = cluster.turn.wrapping_add(1);
+        let ready: Vec<_> = cluster.members.iter().filter(is_ready).collect();
+        if !ready.is_empty() {
+            return Some(ready[cluster.turn % ready.len()].clone());
+        }
+        let all = [&self.configured].into_iter().chain(&cluster.members);
+        let last_failure = |host: &&Arc<Host>| lock(&host.state).rest.map(|(since, _)| since);
+        Some(&self.configured)
+            .filter(is_ready)
+            .or_else(|| all.filter(is_untried).min_by_key(last_failure))
+            .cloned()
+    }
+
+    /// Passes a host over for a while, which doubles each time it fails again.
+    pub fn rest(&self, host: &Host, error: &Error) {
+        let has_members = |cluster| !lock::<Cluster>(cluster).members.is_empty();
+        if !self.cluster.as_ref().is_some_and(has_members) {
+            return;
+        }
+        let was_resting = host.is_resting();
+        let rest = &mut lock(&host.state).rest;
+        let length = match *rest {
+            Some((_, length)) if was_resting => length,
+            Some((_, length)) => LONGEST_REST.min(length * 2),
+            None => SHORTEST_REST,
+        };
+        *rest = Some((Instant::now(), length));
+        if !was_resting {
+            tracing::warn!(%error, "passing over {} for {length:?}", host.name());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::settings::parsed;
+
+    fn cluster(names: &[&str]) -> Hosts {
+        let connection = parsed(json!({"mlConnectionHost": "door", "mlConnectionPort": 8000}));
+        let hosts = Hosts::new(&connection, true).unwrap();
+        let forest = |name| serde_json::from_value(json!({"name": "f", "host": name})).unwrap();
+        hosts.learn(&names.iter().map(forest).collect::<Vec<_>>());
+        hosts
+    }
+
+    fn choices(hosts: &Hosts) -> Vec<String> {
+        let mut names: Vec<_> = (0..4)
+            .map(|_| hosts.first_choice(None).name().to_owned())
+            .collect();
+        names.sort();
+        names
+    }
+
+    #[test]
+    fn members_take_turns_and_the_configured_host_stands_in() {
+        let hosts = cluster(&["a", "B", "a"]);
+        assert_eq!(choices(&hosts), ["a", "a", "b", "b"]);
+        hosts.rest(&hosts.first_choice(Some("a")), &Error::Cut);
+        assert_eq!(choices(&hosts), ["b"; 4]);
+        hosts.rest(&hosts.first_choice(Some("a")), &Error::Cut);
+        assert_eq!(choices(&hosts), ["door"; 4]);
+    }
+
+    #[test]
+    fn when_all_rest_each_is_tried_again() {
+        let hosts = cluster(&["a", "b"]);
+        let mut names: Vec<_> = (0..6)
+            .map(|_| {
+                let host = hosts.first_choice(None);
+                hosts.rest(&host, &Error::Cut);
+                host.name().to_owned()
+            })
+            .collect();
+        names.sort();
+        assert_eq!(names, ["a", "a", "b", "b", "door", "door"]);
+    }
+
+    #[test]
+    fn a_lone_member_is_reached_by_the_configured_name() {
+        assert_eq!(choices(&cluster(&["inside", "inside"])), ["door"; 4]);
+    }
+}

@@ -1,0 +1,240 @@
+//! Calls to one app server: where they go, how they log in, and what their replies mean.
+
+mod bearer;
+mod digest;
+mod hosts;
+mod kerberos;
+mod login;
+mod request;
+mod tls;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use ml_pulsar_sdk::describe;
+use ml_pulsar_sdk::http::{self, HttpError};
+use ml_pulsar_sdk::settings::Problem;
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue, TRANSFER_ENCODING};
+use reqwest::{Method, Response, StatusCode};
+
+use crate::error::{Error, Refusal};
+use crate::settings::{Connection, ConnectionType, Problems, Scheme};
+pub use hosts::Forest;
+use hosts::{Host, Hosts};
+use login::Login;
+pub use request::{JSON, Request, count_fitting};
+
+/// MarkLogic closes an idle connection after 5 s.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// The limit on replies that hold no documents.
+pub const SMALL_REPLY: usize = 16 << 20;
+
+pub struct Client {
+    http: reqwest::Client,
+    hosts: Hosts,
+    login: Login,
+    database: Option<String>,
+}
+
+impl Client {
+    pub fn new(connection: &Connection) -> Result<Self, Vec<Problem>> {
+        let Connection { address, login, .. } = connection;
+        let mut problems = Problems::default();
+        let timeout = Duration::from_secs(address.timeout_seconds.get().into());
+        let http = problems.check(tls::http_client(connection, |builder| {
+            builder
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .read_timeout(timeout)
+        }));
+        // Progress Data Cloud's hosts cannot be reached from outside.
+        let direct =
+            address.connection_type == ConnectionType::Direct && login.scheme != Scheme::Cloud;
+        let hosts = problems.check(Hosts::new(connection, direct));
+        let login = problems.check_all(Login::new(connection));
+        problems.finish(|| {
+            Some(Self {
+                http: http?,
+                hosts: hosts?,
+                login: login?,
+                database: address.database.clone(),
+            })
+        })
+    }
+
+    /// Starts a request to `/v1/{path}` on the configured database.
+    pub fn request(&self, method: Method, path: &'static str) -> Request {
+        Request::new(method, path).optional("database", self.database.as_deref())
+    }
+
+    /// Lists the database's forests, and learns the cluster's hosts from them.
+    pub async fn forests(&self) -> Result<Vec<Forest>, Error> {
+        let request = self.request(Method::GET, "internal/forestinfo");
+        let forests: Vec<Forest> = serde_json::from_slice(&self.fetch(&request).await?)?;
+        self.hosts.learn(&forests);
+        Ok(forests)
+    }
+
+    /// Checks the address, the login and, if the user may list its forests, the database.
+    pub async fn check(&self) -> Result<(), Error> {
+        match self.forests().await {
+            Err(Error::Refused(refusal)) if matches!(refusal.status, 403 | 404) => {
+                self.fetch(&Request::new(Method::GET, "ping")).await?;
+                tracing::warn!(%refusal, "cannot list the forests, so only one host is used");
+                Ok(())
+            }
+            result => result.map(drop),
+        }
+    }
+
+    /// Now and then, looks for hosts that have joined or left the cluster.
+    pub async fn follow_cluster(&self) {
+        if self.hosts.claim_refresh()
+            && let Err(error) = self.forests().await
+        {
+            tracing::debug!(%error, "cannot refresh the list of hosts");
+        }
+    }
+
+    /// The body of a reply that holds no documents.
+    pub async fn fetch(&self, request: &Request) -> Result<Bytes, Error> {
+        read_body(self.send(request).await?, SMALL_REPLY).await
+    }
+
+    /// Returns a successful reply, with its body unread. A host that fails is given a rest, and
+    /// the request goes to another only if it never left.
+    pub async fn send(&self, request: &Request) -> Result<Response, Error> {
+        let mut tried = Vec::new();
+        let mut host = self.hosts.first_choice(request.host.as_deref());
+        loop {
+            let result = self.send_to(&host, request).await;
+            match &result {
+                Err(error @ (Error::Unreachable { .. } | Error::Interrupted(_))) => {
+                    self.hosts.rest(&host, error);
+                }
+                Err(error @ Error::Refused(refusal)) if refusal.is_outage() => {
+                    self.hosts.rest(&host, error);
+                }
+                _ => host.answered(),
+            }
+            tried.push(host);
+            if matches!(result, Err(Error::Unreachable { .. }))
+                && let Some(next) = self.hosts.next_choice(&tried)
+            {
+                host = next;
+            } else {
+                return result;
+            }
+        }
+    }
+
+    async fn send_to(&self, host: &Host, request: &Request) -> Result<Response, Error> {
+        let url = host.url(request.path, request.query());
+        let mut refused = None;
+        loop {
+            let call = login::Call {
+                http: &self.http,
+                host,
+                method: &request.method,
+                url: &url,
+                refused: refused.as_ref(),
+            };
+            let authorization = self.login.authorization(call).await?;
+            let mut outgoing = reqwest::Request::new(request.method.clone(), url.clone());
+            let headers = outgoing.headers_mut();
+            headers.insert(ACCEPT, request.accept.clone());
+            headers.insert("x-error-accept", JSON);
+            headers.extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
+            if let Some((content_type, body)) = &request.body {
+                headers.insert(CONTENT_TYPE, content_type.clone());
+                *outgoing.body_mut() = Some(body.clone().into());
+            }
+            let response = match self.http.execute(outgoing).await {
+                Ok(response) => response,
+                Err(error) => {
+                    // A 401 that comes before a large body is sent can look like this.
+                    self.login.forget(host).await;
+                    return Err(transport_error(host, error));
+                }
+            };
+            if response.status() != StatusCode::UNAUTHORIZED {
+                return successful(response).await;
+            }
+            let challenge = login::Challenge::new(&response, authorization);
+            // Reading the body frees the connection for the next try.
+            let _ = http::read_body(response, SMALL_REPLY).await;
+            if refused.is_some() || !self.login.can_renew() {
+                self.login.forget(host).await;
+                return Err(self.login.refused(&challenge));
+            }
+            refused = Some(challenge);
+        }
+    }
+}
+
+fn transport_error(host: &Host, error: reqwest::Error) -> Error {
+    let never_left = error.is_connect();
+    let cause = describe(&HttpError::from(error));
+    if never_left {
+        host.unreachable(tls::with_advice(cause))
+    } else {
+        Error::Interrupted(format!("{}: {}", host.address(), tls::with_advice(cause)))
+    }
+}
+
+async fn successful(response: Response) -> Result<Response, Error> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let timestamp = timestamp(&response).ok();
+    let body = http::read_body(response, SMALL_REPLY).await?;
+    Err(Refusal::new(status.as_u16(), &body, timestamp).into())
+}
+
+/// A header's text, or nothing if it is absent.
+pub fn header<'a>(response: &'a Response, name: &str) -> &'a str {
+    let value = response.headers().get(name).map(HeaderValue::to_str);
+    value.and_then(Result::ok).unwrap_or_default()
+}
+
+/// The snapshot at which a request was answered.
+pub fn timestamp(response: &Response) -> Result<String, Error> {
+    match header(response, "ml-effective-timestamp") {
+        "" => Err(Error::Unexpected(
+            "it lacks the header ML-Effective-Timestamp".to_owned(),
+        )),
+        timestamp => Ok(timestamp.to_owned()),
+    }
+}
+
+pub async fn read_body(response: Response, limit: usize) -> Result<Bytes, Error> {
+    let ends_by_closing =
+        response.content_length().is_none() && !response.headers().contains_key(TRANSFER_ENCODING);
+    let body = http::read_body(response, limit).await?;
+    // Only large replies end by closing the connection, so this one does not mean "no results".
+    if ends_by_closing && body.is_empty() {
+        return Err(Error::Cut);
+    }
+    Ok(body)
+}
+
+/// A reply's content type and its body.
+pub async fn read_typed(response: Response, limit: usize) -> Result<(String, Bytes), Error> {
+    let content_type = header(&response, "content-type").to_owned();
+    Ok((content_type, read_body(response, limit).await?))
+}
+
+/// The value of a reply that holds one, bare or as the only part.
+pub async fn read_single(response: Response) -> Result<Bytes, Error> {
+    let (content_type, body) = read_typed(response, SMALL_REPLY).await?;
+    if !content_type.starts_with("multipart/") {
+        return Ok(body);
+    }
+    match &crate::multipart::parse(&content_type, &body)?[..] {
+        [part] => Ok(part.content.clone()),
+        parts => Err(Error::Unexpected(format!(
+            "it holds {} values instead of one",
+            parts.len()
+        ))),
+    }
+}

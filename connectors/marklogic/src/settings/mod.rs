@@ -1,0 +1,108 @@
+//! The keys of both connectors. Those of the Java connector keep their names.
+
+mod connection;
+mod sink;
+mod source;
+
+use std::num::NonZeroU32;
+
+use ml_pulsar_sdk::settings::{Kind, Problem, Setting, Value};
+
+pub use connection::{Connection, ConnectionType, HostNameVerifier, Scheme, TlsVersion};
+pub use sink::{
+    DataHubSettings, Format, HashJoin, HubProperties, HubType, SinkSettings, Strategy, UriJoin,
+    UriSettings,
+};
+pub use source::{OpticSettings, QuerySettings, SourceSettings};
+
+ml_pulsar_sdk::settings! {
+    pub struct Transfer {
+        /// The most documents or rows in one request.
+        #[key = "dmsdkBatchSize", default = "500"]
+        batch_size: NonZeroU32,
+        /// How many requests run side by side, up to 256.
+        #[key = "dmsdkThreadCount", default = "8"]
+        threads: Threads,
+        /// A REST transform to apply to each document.
+        #[key = "dmsdkTransform"]
+        transform: Option<String>,
+        /// The transform's parameters: name, value, name, value.
+        #[key = "dmsdkTransformParams"]
+        parameters: Option<String>,
+        /// The text between the transform's names and values.
+        #[key = "dmsdkTransformParamDelimiter", default = ","]
+        delimiter: String,
+    }
+}
+
+impl Transfer {
+    /// The query parameters that apply the transform.
+    pub fn transform_parameters(&self) -> Result<Vec<(String, String)>, Problem> {
+        let Some(transform) = &self.transform else {
+            return Ok(Vec::new());
+        };
+        // The Java connector took a regular expression, so existing files write a pipe as `\|`.
+        let delimiter = match self.delimiter.as_bytes() {
+            [b'\\', escaped] if escaped.is_ascii_punctuation() => &self.delimiter[1..],
+            [b'\\', b't'] => "\t",
+            _ => &self.delimiter,
+        };
+        let written = self.parameters.as_deref().unwrap_or_default();
+        let items: Vec<&str> = written.split(delimiter).map(str::trim).collect();
+        let problem = |complaint| Err(Problem::new("dmsdkTransformParams", complaint));
+        let (pairs, [] | [""]) = items.as_chunks() else {
+            return problem(format!(
+                "must hold pairs of a name and a value, all separated by {delimiter:?}"
+            ));
+        };
+        let mut parameters = vec![("transform".to_owned(), transform.clone())];
+        for [name, value] in pairs {
+            if name.is_empty() {
+                return problem("holds a value without a name".to_owned());
+            }
+            parameters.push((format!("trans:{name}"), (*value).to_owned()));
+        }
+        Ok(parameters)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Threads(pub usize);
+
+impl Setting for Threads {
+    const KIND: Kind = Kind::Integer;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        match u32::parse(value) {
+            Ok(count @ 1..=256) => Ok(Self(count as usize)),
+            _ => Err(format!("must be a whole number from 1 to 256, not {value}")),
+        }
+    }
+}
+
+/// Gathers the faults of several checks, so that all are reported at once.
+#[derive(Default)]
+pub struct Problems(Vec<Problem>);
+
+impl Problems {
+    pub fn check<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
+        self.check_all(result.map_err(|problem| vec![problem]))
+    }
+
+    pub fn check_all<T>(&mut self, result: Result<T, Vec<Problem>>) -> Option<T> {
+        result.map_err(|problems| self.0.extend(problems)).ok()
+    }
+
+    /// What `assemble` makes of the checked values, unless a check failed.
+    pub fn finish<T>(self, assemble: impl FnOnce() -> Option<T>) -> Result<T, Vec<Problem>> {
+        assemble().ok_or(self.0)
+    }
+}
+
+#[cfg(test)]
+pub fn parsed<T: ml_pulsar_sdk::settings::Settings>(config: Value) -> T {
+    T::parse(&serde_json::from_value(config).unwrap()).unwrap()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,157 @@
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use ml_pulsar_sdk::settings::{Kind, List, Setting, Value};
+
+use super::{Connection, Transfer};
+
+ml_pulsar_sdk::choice! {
+    pub enum Strategy {
+        Uuid = "UUID",
+        JsonPath = "JSONPATH",
+        Hash = "HASH",
+        MetaWithSlash = "PULSAR_META_WITH_SLASH",
+        MetaHashed = "PULSAR_META_HASHED",
+        Key = "KEY",
+    }
+}
+
+ml_pulsar_sdk::choice! {
+    pub enum UriJoin {
+        Slash = "SLASH",
+        Bare = "BARE",
+    }
+}
+
+ml_pulsar_sdk::choice! {
+    pub enum HashJoin {
+        Bare = "BARE",
+        Json = "JSON",
+    }
+}
+
+ml_pulsar_sdk::choice! {
+    pub enum Format {
+        Json = "json",
+        Xml = "xml",
+        Text = "text",
+        Binary = "binary",
+        Unknown = "unknown",
+    }
+}
+
+ml_pulsar_sdk::choice! {
+    pub enum HubType {
+        OnPremises = "onprem",
+        Cloud = "cloud",
+        Service = "dhs",
+    }
+}
+
+ml_pulsar_sdk::choice! {
+    pub enum HubProperties {
+        Default = "default",
+        Custom = "custom",
+    }
+}
+
+ml_pulsar_sdk::settings! {
+    pub struct UriSettings {
+        /// How each document gets its id.
+        #[key = "mlIdStrategyForURI", default = "UUID"]
+        strategy: Strategy,
+        /// JSON Pointers or JSONPaths. `JSONPATH` uses the first, and `HASH` all.
+        #[key = "mlIdStrategyPath"]
+        paths: Paths,
+        /// What `HASH` hashes: the values run together (`BARE`, if unset), or as a `JSON` array.
+        #[key = "mlIdHashJoin"]
+        hash_join: Option<HashJoin>,
+        /// The text before the id.
+        #[key = "mlDocumentURIPrefix"]
+        prefix: Option<String>,
+        /// Whether a `/` follows a prefix that ends in a letter or digit (`SLASH`, if unset).
+        #[key = "mlDocumentURIJoin"]
+        join: Option<UriJoin>,
+        /// The text after the id.
+        #[key = "mlDocumentURISuffix"]
+        suffix: Option<String>,
+    }
+}
+
+ml_pulsar_sdk::settings! {
+    pub struct DataHubSettings {
+        /// A Data Hub flow to run on each document after it is written.
+        #[key = "dhfFlowName"]
+        flow: Option<String>,
+        /// The numbers of the steps to run, in order. Unset means all.
+        #[key = "dhfFlowSteps"]
+        steps: List,
+        /// `dhs` changes the defaults to `BASIC`, `GATEWAY` and `mlSSL`.
+        #[key = "dhfType", default = "onprem", routes_secrets = true]
+        hub_type: HubType,
+        /// `custom` requires the properties file, and `default` ignores it.
+        #[key = "dhfProperties", routes_secrets = true]
+        properties: Option<HubProperties>,
+        /// A Data Hub properties file that says how to reach the staging app server.
+        #[key = "dhfPropertiesPath", routes_secrets = true]
+        properties_path: Option<PathBuf>,
+        /// The staging app server's port, if it is not `mlConnectionPort`.
+        #[key = "dhfStagingPort", routes_secrets = true]
+        staging_port: Option<NonZeroU16>,
+    }
+}
+
+ml_pulsar_sdk::settings! {
+    pub struct SinkSettings {
+        /// The documents' format, where the URI's extension does not decide it.
+        #[key = "mlDocumentFormat", default = "unknown"]
+        format: Format,
+        /// The documents' MIME type, in place of the format's usual one.
+        #[key = "mlDocumentMimeType"]
+        mime_type: Option<String>,
+        /// The collections of each document.
+        #[key = "mlDocumentCollections"]
+        collections: List,
+        /// Add the topic's full name as a collection, and the partition's if it has one.
+        #[key = "mlAddTopicAsCollections", default = "false"]
+        topic_as_collection: bool,
+        /// The permissions of each document: role, capability, role, capability.
+        #[key = "mlDocumentPermissions"]
+        permissions: List,
+        /// Store the message's properties as the document's metadata values.
+        #[key = "mlAddPropertiesAsMetadata", default = "false"]
+        properties_as_metadata: bool,
+        /// Let a message with a null value delete the document that its key names.
+        #[key = "mlDeleteOnNullValue", default = "false"]
+        delete_on_null: bool,
+        /// A temporal collection to write to, where each write adds a version.
+        #[key = "mlTemporalCollection"]
+        temporal_collection: Option<String>,
+    }
+    with { connection: Connection, transfer: Transfer, uri: UriSettings, data_hub: DataHubSettings }
+}
+
+/// A list whose items may hold commas inside brackets, as JSONPath does.
+#[derive(Clone, Debug)]
+pub struct Paths(pub Vec<String>);
+
+impl Setting for Paths {
+    const KIND: Kind = Kind::List;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        let Value::String(text) = value else {
+            return List::parse(value).map(|list| Self(list.0));
+        };
+        let mut depth = 0;
+        let paths = text.split(|character| {
+            depth += i32::from(character == '[') - i32::from(character == ']');
+            character == ',' && depth <= 0
+        });
+        let paths = paths.map(str::trim).filter(|path| !path.is_empty());
+        Ok(Self(paths.map(str::to_owned).collect()))
+    }
+
+    fn unset() -> Option<Self> {
+        Some(Self(Vec::new()))
+    }
+}

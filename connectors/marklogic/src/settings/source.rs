@@ -1,0 +1,74 @@
+use jiff::Timestamp;
+use ml_pulsar_sdk::settings::{Kind, Setting, Value};
+
+use super::{Connection, Transfer};
+
+ml_pulsar_sdk::settings! {
+    pub struct QuerySettings {
+        /// The documents to read: JavaScript that makes a cts query, or a serialized query.
+        #[key = "dmsdkSourceQuery"]
+        text: Option<QueryText>,
+        /// Whether the query is serialized. Unset means yes if it starts with `{` or `<`.
+        #[key = "dmsdkIsSourceQuerySerialized"]
+        serialized: Option<bool>,
+        /// Check each match against its document, where the indexes cannot decide the query.
+        #[key = "mlFilteredQuery", default = "false"]
+        filtered: bool,
+        /// The first run's `windowStart`.
+        #[key = "mlWindowStart", default = "1970-01-01T00:00:00Z"]
+        window_start: Instant,
+        /// How far `windowEnd` stays behind the server's clock, so that slow writes can commit.
+        #[key = "mlWindowLagSeconds", default = "60"]
+        window_lag_seconds: u32,
+    }
+}
+
+ml_pulsar_sdk::settings! {
+    pub struct OpticSettings {
+        /// The rows to read, in place of documents: Optic DSL or a serialized plan.
+        #[key = "mlOpticQuery"]
+        text: Option<QueryText>,
+        /// A column whose values rise, so that each run reads only the new rows.
+        #[key = "mlOpticIncrementalColumn"]
+        incremental_column: Option<String>,
+        /// The column that gives each message its key.
+        #[key = "mlOpticKeyColumn"]
+        key_column: Option<String>,
+        /// Publish each value with its type, as MarkLogic returns it.
+        #[key = "mlOpticIncludeColumnTypes", default = "false"]
+        column_types: bool,
+    }
+}
+
+ml_pulsar_sdk::settings! {
+    pub struct SourceSettings {}
+    with { connection: Connection, transfer: Transfer, query: QuerySettings, optic: OpticSettings }
+}
+
+/// Text, or JSON written in place.
+#[derive(Clone, Debug)]
+pub struct QueryText(pub String);
+
+impl Setting for QueryText {
+    const KIND: Kind = Kind::Text;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        match value {
+            Value::Object(_) => Ok(Self(value.to_string())),
+            _ => String::parse(value).map(Self),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instant(pub Timestamp);
+
+impl Setting for Instant {
+    const KIND: Kind = Kind::Text;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        String::parse(value)?.parse().map(Self).map_err(|_| {
+            format!("must be a time with an offset, such as 2025-01-31T00:00:00Z, not {value}")
+        })
+    }
+}

@@ -1,0 +1,137 @@
+use ml_pulsar_sdk::settings::Config;
+use serde_json::json;
+
+use super::*;
+use crate::CONNECTOR;
+
+fn config(more: Value) -> Config {
+    let login = json!({
+        "mlConnectionHost": "::1", "mlConnectionPort": 8000, "mlUserName": "u", "mlPassword": "p",
+    });
+    let pairs = [login, more].map(|it| serde_json::from_value::<Config>(it).unwrap());
+    pairs.into_iter().flatten().collect()
+}
+
+fn keys(problems: Option<Vec<Problem>>) -> String {
+    let keys: Vec<_> = problems.into_iter().flatten().map(|it| it.key).collect();
+    keys.join(" ")
+}
+
+#[test]
+fn a_sink_names_every_faulty_key() {
+    for (more, faulty) in [
+        (json!({}), ""),
+        (json!({"mlSecurityContext": "none", "mlUserName": ""}), ""),
+        (
+            json!({"mlUserName": "", "mlPassword": ""}),
+            "mlUserName mlPassword",
+        ),
+        (json!({"mlConnectionHost": "http://a"}), "mlConnectionHost"),
+        (json!({"mlConnectionHost": "a:8000"}), "mlConnectionHost"),
+        (
+            json!({"dmsdkBatchSize": 0, "dmsdkThreadCount": 9999}),
+            "dmsdkBatchSize dmsdkThreadCount",
+        ),
+        (
+            json!({"mlSecurityContext": "certificate"}),
+            "mlPathToCertFile",
+        ),
+        (json!({"mlSecurityContext": "kerberos"}), "mlExternalName"),
+        (json!({"mlSecurityContext": "oauth"}), "mlOAuthToken"),
+        (json!({"mlSecurityContext": "cloud"}), "mlCloudApiKey"),
+        (json!({"mlSSLMutualAuth": true}), "mlSSLMutualAuth"),
+        (
+            json!({"mlSSL": true, "mlPathToCaFile": "/absent.pem"}),
+            "mlPathToCaFile",
+        ),
+        (
+            json!({"mlSimpleSSL": true, "mlPathToCaFile": "/absent.pem"}),
+            "mlPathToCaFile",
+        ),
+        (json!({"mlIdStrategyForURI": "HASH"}), "mlIdStrategyPath"),
+        (
+            json!({"mlIdStrategyForURI": "jsonpath", "mlIdStrategyPath": "id"}),
+            "mlIdStrategyPath",
+        ),
+        (
+            json!({"mlIdStrategyForURI": "HASH", "mlIdStrategyPath": "$['a, b'], /c"}),
+            "",
+        ),
+        (json!({"mlDeleteOnNullValue": true}), "mlDeleteOnNullValue"),
+        (
+            json!({"mlDocumentFormat": "xml", "mlDocumentURISuffix": ".json"}),
+            "mlDocumentFormat",
+        ),
+        (
+            json!({"mlDocumentFormat": "xml", "mlDocumentMimeType": "a/b+json"}),
+            "mlDocumentFormat",
+        ),
+        (
+            json!({"mlDocumentFormat": "text", "mlDocumentURISuffix": ".json", "dmsdkTransform": "t"}),
+            "",
+        ),
+        (
+            json!({"mlDocumentURIPrefix": "/\"", "mlDocumentMimeType": "a/b\nc", "mlDocumentPermissions": "a,b"}),
+            "mlDocumentURIPrefix mlDocumentMimeType mlDocumentPermissions",
+        ),
+        (
+            json!({"dhfFlowName": "f", "dhfFlowSteps": "two"}),
+            "dhfFlowSteps",
+        ),
+        (
+            json!({"dhfFlowName": "f", "dhfProperties": "custom"}),
+            "dhfPropertiesPath",
+        ),
+    ] {
+        let built = (CONNECTOR.sink.unwrap().build)(&config(more.clone()));
+        assert_eq!(keys(built.err()), faulty, "{more}");
+    }
+}
+
+#[test]
+fn a_source_names_every_faulty_key() {
+    for (more, faulty) in [
+        (json!({"dmsdkSourceQuery": {"trueQuery": {}}}), ""),
+        (json!({}), "dmsdkSourceQuery"),
+        (
+            json!({"dmsdkSourceQuery": "q", "mlOpticQuery": "q"}),
+            "dmsdkSourceQuery",
+        ),
+        (
+            json!({"dmsdkSourceQuery": "q", "dmsdkIsSourceQuerySerialized": "true"}),
+            "dmsdkSourceQuery",
+        ),
+        (
+            json!({"dmsdkSourceQuery": "q", "mlWindowStart": "2025-01-31 10:00"}),
+            "mlWindowStart",
+        ),
+        (
+            json!({"mlOpticQuery": "{}", "dmsdkTransform": "t"}),
+            "mlOpticQuery dmsdkTransform",
+        ),
+    ] {
+        let built = (CONNECTOR.source.unwrap().build)(&config(more.clone()));
+        assert_eq!(keys(built.err()), faulty, "{more}");
+    }
+}
+
+#[test]
+fn transform_parameters_are_split_on_plain_text() {
+    let parameters = |written: &str, delimiter: &str| {
+        let transfer: Transfer = parsed(json!({
+            "dmsdkTransform": "t", "dmsdkTransformParams": written,
+            "dmsdkTransformParamDelimiter": delimiter,
+        }));
+        let pairs = transfer.transform_parameters().ok()?.into_iter().skip(1);
+        Some(
+            pairs
+                .map(|(name, value)| format!("{name}={value};"))
+                .collect::<String>(),
+        )
+    };
+    assert_eq!(parameters("", "").unwrap(), "");
+    assert_eq!(parameters("a, 1,b,,", "").unwrap(), "trans:a=1;trans:b=;");
+    assert_eq!(parameters("a|1,2", "|").unwrap(), "trans:a=1,2;");
+    assert_eq!(parameters("a|1", "\\|").unwrap(), "trans:a=1;");
+    assert_eq!(parameters("a,1,b", ""), None);
+}

@@ -1,0 +1,362 @@
+//! Finds an id in a JSON payload, and spells it as the Java connector does.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use jsonpath_rust::parser::model::JpQuery;
+use jsonpath_rust::parser::parse_json_path;
+use jsonpath_rust::query::js_path_process;
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+pub struct IdPath {
+    written: String,
+    route: Route,
+    /// Where the server refuses malformed JSON and repeated keys, the rest need not be read.
+    stop_at_id: bool,
+}
+
+enum Route {
+    /// Member names or array indexes, which are followed without building a tree.
+    Steps(Vec<String>),
+    Query(JpQuery),
+}
+
+impl IdPath {
+    /// An error completes a sentence that begins with the setting's key.
+    pub fn new(written: &str, server_checks_json: bool) -> Result<Self, String> {
+        let is_name = |it: &str| {
+            it.starts_with(char::is_alphabetic)
+                && it.chars().all(|it| it.is_alphanumeric() || it == '_')
+        };
+        let route = if let Some(pointer) = written.strip_prefix('/') {
+            let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
+            Route::Steps(pointer.split('/').map(unescape).collect())
+        } else if let Some(names) = written
+            .strip_prefix("$.")
+            .filter(|it| it.split('.').all(is_name))
+        {
+            Route::Steps(names.split('.').map(str::to_owned).collect())
+        } else {
+            Route::Query(parse_json_path(written).map_err(|_| {
+                format!("holds {written:?}, which is neither a JSON Pointer (/a/b) nor a JSONPath ($.a.b)")
+            })?)
+        };
+        Ok(Self {
+            written: written.to_owned(),
+            route,
+            stop_at_id: server_checks_json,
+        })
+    }
+
+    /// The id, or why the record has none.
+    pub fn id<'a>(&self, payload: &'a [u8]) -> Result<Cow<'a, str>, String> {
+        let payload = payload
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(payload);
+        let not_json = |error| format!("the payload is not JSON: {error}");
+        let no_id = |state: &str| format!("the id at {} {state}", self.written);
+        let found = match &self.route {
+            Route::Steps(steps) => find(payload, steps, self.stop_at_id),
+            Route::Query(query) => {
+                let tree: Value = serde_json::from_slice(payload).map_err(not_json)?;
+                let matches =
+                    js_path_process(query, &tree).map_err(|it| no_id(&format!("fails: {it}")))?;
+                if matches.len() > 1 {
+                    return Err(no_id("matches more than one value"));
+                }
+                // The tree has rounded its numbers, so the value is read again from the text.
+                match matches
+                    .into_iter()
+                    .next()
+                    .and_then(|it| steps_to(&tree, it.val()))
+                {
+                    Some(steps) => find(payload, &steps, false),
+                    None => Ok(None),
+                }
+            }
+        };
+        let found = found
+            .map_err(not_json)?
+            .ok_or_else(|| no_id("is missing"))?;
+        spell(found.get()).map_err(no_id)
+    }
+}
+
+fn steps_to(tree: &Value, node: &Value) -> Option<Vec<String>> {
+    let through = |step: &dyn ToString, child| {
+        steps_to(child, node).map(|rest| [vec![step.to_string()], rest].concat())
+    };
+    match tree {
+        _ if std::ptr::eq(tree, node) => Some(Vec::new()),
+        Value::Object(members) => members
+            .iter()
+            .find_map(|(name, child)| through(name, child)),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, child)| through(&index, child)),
+        _ => None,
+    }
+}
+
+fn spell(json: &str) -> Result<Cow<'_, str>, &'static str> {
+    match json.as_bytes() {
+        [b'{' | b'[', ..] => Err("is an object or an array"),
+        b"null" => Err("is null"),
+        b"\"\"" => Err("is empty"),
+        b"-0" => Ok("0".into()),
+        [b'"', inner @ .., _] if !inner.contains(&b'\\') => Ok(json[1..=inner.len()].into()),
+        [b'"', ..] => serde_json::from_str::<String>(json)
+            .map(Cow::Owned)
+            .map_err(|_| "is not Unicode text"),
+        [b'-' | b'0'..=b'9', ..] if json.contains(['.', 'e', 'E']) => {
+            let number = json.parse().ok().filter(|it: &f64| it.is_finite());
+            number
+                .map(|it| java_double(it).into())
+                .ok_or("is too large a number")
+        }
+        _ => Ok(json.into()),
+    }
+}
+
+/// Java's `Double.toString`.
+fn java_double(number: f64) -> String {
+    if number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
+        return format!("{number:?}");
+    }
+    let scientific = format!("{number:E}");
+    if scientific.contains('.') {
+        scientific
+    } else {
+        scientific.replace('E', ".0E")
+    }
+}
+
+fn find<'a>(
+    payload: &'a [u8],
+    steps: &[String],
+    stop_at_id: bool,
+) -> serde_json::Result<Option<&'a RawValue>> {
+    let mut found = None;
+    let mut reader = serde_json::Deserializer::from_slice(payload);
+    let seek = Seek {
+        steps,
+        stop_at_id,
+        found: &mut found,
+    };
+    match seek.deserialize(&mut reader).and_then(|()| reader.end()) {
+        // Stopping early looks to the reader like an unfinished object.
+        Err(error) if !stop_at_id || found.is_none() => Err(error),
+        _ => Ok(found),
+    }
+}
+
+/// Follows `steps` into one value, and skips the rest of it.
+struct Seek<'s, 'de> {
+    steps: &'s [String],
+    stop_at_id: bool,
+    found: &'s mut Option<&'de RawValue>,
+}
+
+impl<'de> Seek<'_, 'de> {
+    fn next(&mut self) -> Seek<'_, 'de> {
+        // Of repeated keys the last one counts, even if it lacks the id.
+        *self.found = None;
+        Seek {
+            steps: &self.steps[1..],
+            stop_at_id: self.stop_at_id,
+            found: self.found,
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.stop_at_id && self.found.is_some()
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Seek<'_, 'de> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
+        if !self.steps.is_empty() {
+            return reader.deserialize_any(self);
+        }
+        *self.found = Some(serde::Deserialize::deserialize(reader)?);
+        Ok(())
+    }
+}
+
+macro_rules! dead_ends {
+    ($($visit:ident($($type:ty)?)),+) => {$(
+        fn $visit<E>(self $(, _: $type)?) -> Result<(), E> {
+            Ok(())
+        }
+    )+};
+}
+
+impl<'de> Visitor<'de> for Seek<'_, 'de> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("any value")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
+        while !self.is_done() {
+            match members.next_key_seed(IsName(&self.steps[0]))? {
+                Some(true) => members.next_value_seed(self.next())?,
+                Some(false) => drop(members.next_value::<IgnoredAny>()?),
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
+        let step = &self.steps[0];
+        let wanted = step
+            .parse()
+            .ok()
+            .filter(|index: &usize| index.to_string() == *step);
+        for index in 0.. {
+            let item = if wanted == Some(index) {
+                items.next_element_seed(self.next())?
+            } else {
+                items.next_element::<IgnoredAny>()?.map(drop)
+            };
+            if item.is_none() || self.is_done() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    dead_ends!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+}
+
+/// Compares a member's name without keeping it.
+struct IsName<'a>(&'a str);
+
+impl<'de> DeserializeSeed<'de> for IsName<'_> {
+    type Value = bool;
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<bool, D::Error> {
+        reader.deserialize_bytes(self)
+    }
+}
+
+impl Visitor<'_> for IsName<'_> {
+    type Value = bool;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a name")
+    }
+
+    fn visit_bytes<E>(self, name: &[u8]) -> Result<bool, E> {
+        Ok(name == self.0.as_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn id(path: &str, payload: &str) -> Result<String, String> {
+        let path = IdPath::new(path, false).unwrap();
+        path.id(payload.as_bytes()).map(Cow::into_owned)
+    }
+
+    #[test]
+    fn spells_values_as_jackson_does_by_every_route() {
+        for (json, expected) in [
+            ("1.10", "1.1"),
+            ("1e3", "1000.0"),
+            ("12345678.9", "1.23456789E7"),
+            ("1e7", "1.0E7"),
+            ("0.001", "0.001"),
+            ("-0.0001", "-1.0E-4"),
+            ("-0.0", "-0.0"),
+            ("-0", "0"),
+            (
+                "123456789012345678901234567890",
+                "123456789012345678901234567890",
+            ),
+            ("false", "false"),
+            (r#""\u00e9/x""#, "é/x"),
+            (r#""1e3""#, "1e3"),
+        ] {
+            for path in ["/a/b", "$.a.b", "$['a'].b", "$..b"] {
+                let payload = format!("\u{feff} {{\"\\u0061\": {{\"b\" : {json} }}}}\n");
+                assert_eq!(id(path, &payload).as_deref(), Ok(expected), "{path}");
+            }
+        }
+    }
+
+    #[test]
+    fn says_why_there_is_no_id() {
+        for (payload, reason) in [
+            (r#"{"b": 1}"#, "is missing"),
+            ("7", "is missing"),
+            (r#"{"a": null}"#, "is null"),
+            (r#"{"a": ""}"#, "is empty"),
+            (r#"{"a": {}}"#, "an object"),
+            (r#"{"a": 1e999}"#, "too large"),
+            (r#"{"a": 1"#, "not JSON"),
+            (r#"{"a": 1} x"#, "not JSON"),
+            ("", "not JSON"),
+        ] {
+            assert!(id("/a", payload).unwrap_err().contains(reason), "{payload}");
+        }
+        assert!(id("$[*]", "[1,2]").unwrap_err().contains("more than one"));
+        assert!(
+            id("$..a", &"[".repeat(100_000))
+                .unwrap_err()
+                .contains("not JSON")
+        );
+    }
+
+    #[test]
+    fn the_last_of_repeated_keys_counts() {
+        assert_eq!(id("/a", r#"{"a": 1, "a": 2}"#).unwrap(), "2");
+        assert!(id("/a/b", r#"{"a": {"b": 1}, "a": {}}"#).is_err());
+    }
+
+    fn tree() -> impl Strategy<Value = Value> {
+        let leaf = prop_oneof![
+            any::<i64>().prop_map(Value::from),
+            ".{0,3}".prop_map(Value::from),
+            Just(json!(null))
+        ];
+        leaf.prop_recursive(3, 24, 4, |inner| {
+            let members = prop::collection::vec(("[a0/]", inner.clone()), 0..4);
+            prop_oneof![
+                prop::collection::vec(inner, 0..3).prop_map(Value::from),
+                members.prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #[test]
+        fn streaming_finds_what_a_tree_would(tree in tree(), pointer in "(/(a|0|1|01|~1)){1,3}", stop: bool) {
+            let Route::Steps(steps) = IdPath::new(&pointer, stop).unwrap().route else {
+                panic!("a pointer needs no query");
+            };
+            let text = tree.to_string();
+            let found = find(text.as_bytes(), &steps, stop).unwrap();
+            prop_assert_eq!(found.map(RawValue::to_string), tree.pointer(&pointer).map(Value::to_string));
+        }
+    }
+}

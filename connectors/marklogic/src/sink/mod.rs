@@ -1,0 +1,162 @@
+//! Writes each message as one document.
+
+mod body;
+mod data_hub;
+mod hub_connection;
+mod json_id;
+mod uri;
+
+use ml_pulsar_sdk::settings::{Config, Problem, Settings};
+use ml_pulsar_sdk::sink::{Batch, Item, Limits, Outcome, Repeats};
+use ml_pulsar_sdk::{Fault, Origin, Record, Sink, async_trait};
+use reqwest::Method;
+
+use crate::client::{Client, Request, count_fitting};
+use crate::error::Error;
+use crate::multipart;
+use crate::settings::{Problems, SinkSettings, Strategy};
+use body::Documents;
+use data_hub::Flow;
+use uri::Uris;
+
+pub struct DocumentSink {
+    client: Client,
+    uris: Uris,
+    documents: Documents,
+    flow: Option<Flow>,
+    limits: Limits,
+    transform: Vec<(String, String)>,
+    temporal_collection: Option<String>,
+    delete_on_null: bool,
+}
+
+impl DocumentSink {
+    pub fn new(config: &Config) -> Result<Self, Vec<Problem>> {
+        let settings = SinkSettings::parse(&hub_connection::with_service_defaults(config))?;
+        let mut problems = Problems::default();
+        let client = problems.check_all(Client::new(&settings.connection));
+        let transform = problems.check(settings.transfer.transform_parameters());
+        let uris = problems.check_all(Uris::new(&settings.uri, body::is_parsed_as_json(&settings)));
+        let documents = problems.check_all(Documents::new(&settings));
+        let delete_on_null = problems.check(delete_on_null(&settings));
+        // The flow's connection would repeat the faults of the sink's own.
+        let flow = client
+            .as_ref()
+            .and_then(|_| problems.check_all(Flow::new(&settings)));
+        let batch_records = settings.transfer.batch_size.get() as usize;
+        let limits = Limits {
+            batch_records,
+            batch_bytes: batch_records
+                .saturating_mul(2 << 10)
+                .clamp(1 << 20, 16 << 20),
+            concurrent_writes: settings.transfer.threads.0,
+        };
+        problems.finish(|| {
+            Some(Self {
+                client: client?,
+                uris: uris?,
+                documents: documents?,
+                flow: flow?,
+                limits,
+                transform: transform?,
+                temporal_collection: settings.temporal_collection,
+                delete_on_null: delete_on_null?,
+            })
+        })
+    }
+
+    fn request(&self, method: Method) -> Request {
+        let request = self.client.request(method, "documents");
+        request.optional("temporal-collection", self.temporal_collection.as_deref())
+    }
+
+    /// Deletes go first: if the writes are then refused, repeating a delete does no harm.
+    async fn store(&self, items: &[Item]) -> Result<(), Error> {
+        let deleted = items.iter().filter(|item| item.record.value.is_none());
+        let deleted: Vec<&str> = deleted.map(|item| item.identity.as_str()).collect();
+        let mut rest = &deleted[..];
+        while !rest.is_empty() {
+            let request = self.request(Method::DELETE);
+            let uris;
+            (uris, rest) = rest.split_at(count_fitting(&request, rest, "&uri=".len()));
+            self.client.send(&request.repeated("uri", uris)).await?;
+        }
+        if deleted.len() < items.len() {
+            let boundary = multipart::new_boundary();
+            let request = self.request(Method::POST).parameters(&self.transform);
+            let request = request.multipart_body(&boundary, self.documents.body(items, &boundary));
+            let mut reply = self.client.send(&request).await?;
+            drop(request);
+            if crate::client::header(&reply, "content-type").starts_with("text/html") {
+                let complaint = "it is a web page, so something else has answered in its place";
+                return Err(Error::Unexpected(complaint.to_owned()));
+            }
+            // The status says that the write has committed. Reading on frees the connection.
+            while let Ok(Some(_)) = reply.chunk().await {}
+        }
+        Ok(())
+    }
+}
+
+fn delete_on_null(settings: &SinkSettings) -> Result<bool, Problem> {
+    if settings.delete_on_null && settings.uri.strategy != Strategy::Key {
+        let complaint =
+            "needs mlIdStrategyForURI to be KEY, since only a key can name the document";
+        return Err(Problem::new("mlDeleteOnNullValue", complaint));
+    }
+    Ok(settings.delete_on_null)
+}
+
+#[async_trait]
+impl Sink for DocumentSink {
+    fn repeats(&self) -> Repeats {
+        match self.temporal_collection {
+            Some(_) => Repeats::Duplicate(
+                "each write to mlTemporalCollection adds a version instead of overwriting"
+                    .to_owned(),
+            ),
+            None => Repeats::Overwrite,
+        }
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+        self.client.check().await?;
+        if let Some(flow) = &self.flow {
+            flow.open().await?;
+        }
+        self.uris.warn_of_collisions();
+        Ok(None)
+    }
+
+    fn identify(&self, record: &Record, origin: &Origin) -> Result<String, String> {
+        if record.value.is_none() && !self.delete_on_null {
+            return Err(
+                "the message has a null value, and mlDeleteOnNullValue is not set".to_owned(),
+            );
+        }
+        self.uris.of(record, origin)
+    }
+
+    async fn write(&self, Batch { items, .. }: Batch<'_>) -> Result<Outcome, Fault> {
+        self.client.follow_cluster().await;
+        if let Err(error) = self.store(items).await {
+            let verdict = match &error {
+                Error::Refused(refusal) => refusal.verdict(),
+                _ => None,
+            };
+            return verdict.map(Outcome::Refused).ok_or_else(|| error.into());
+        }
+        match &self.flow {
+            Some(flow) => flow.run(items).await,
+            None => Ok(Outcome::Written),
+        }
+    }
+
+    fn takeover_conflict(&self) -> Option<String> {
+        self.uris.takeover_conflict()
+    }
+}

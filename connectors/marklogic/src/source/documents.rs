@@ -1,0 +1,166 @@
+//! Plans a run over the documents that match a query: one snapshot, and a split for each forest.
+
+use std::sync::atomic::AtomicUsize;
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use ml_pulsar_sdk::settings::Problem;
+use ml_pulsar_sdk::source::{Page, Plan};
+use ml_pulsar_sdk::{Fault, Source, async_trait};
+use reqwest::Method;
+use reqwest::header::HeaderValue;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::forest::{ForestReader, Position};
+use super::query::{Query, Serialized, Window};
+use super::{pages, restore, store};
+use crate::client::{Client, Request, SMALL_REPLY, header, read_body, timestamp};
+use crate::error::Error;
+use crate::settings::{Problems, SourceSettings};
+
+pub struct DocumentSource {
+    pub client: Client,
+    query: Query,
+    filtered: bool,
+    pub transform: Vec<(String, String)>,
+    pub batch_size: usize,
+    pub threads: usize,
+    /// How many forests are being read, and so share the threads.
+    pub readers: AtomicUsize,
+    /// Held while a document too large for a page is read.
+    pub large_read: Mutex<()>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    pub query: Serialized,
+    pub timestamp: String,
+    window: Option<Window>,
+}
+
+/// Some of the matching URIs, each on a line, and the snapshot they are from.
+pub struct Listing {
+    /// Empty after the last one.
+    pub lines: Bytes,
+    pub timestamp: String,
+}
+
+impl DocumentSource {
+    pub fn new(settings: &SourceSettings, query: &str) -> Result<Self, Vec<Problem>> {
+        let mut problems = Problems::default();
+        let client = problems.check_all(Client::new(&settings.connection));
+        let query = problems.check(Query::new(&settings.query, query));
+        let transform = problems.check(settings.transfer.transform_parameters());
+        problems.finish(|| {
+            Some(Self {
+                client: client?,
+                query: query?,
+                filtered: settings.query.filtered,
+                transform: transform?,
+                batch_size: settings.transfer.batch_size.get() as usize,
+                threads: settings.transfer.threads.0,
+                readers: AtomicUsize::new(0),
+                large_read: Mutex::default(),
+            })
+        })
+    }
+
+    pub fn listing_request(&self, query: &Serialized, length: usize) -> Request {
+        let request = self.client.request(Method::POST, "internal/uris");
+        query
+            .as_body_of(request)
+            .parameter("pageLength", length.to_string())
+            .optional("filtered", self.filtered.then_some("true"))
+            .accept(HeaderValue::from_static("text/uri-list"))
+    }
+
+    pub async fn list(&self, request: &Request) -> Result<Listing, Error> {
+        let reply = match self.client.send(request).await {
+            Ok(reply) => reply,
+            // A proxy or a wrong path gives 404 too, but without a timestamp.
+            Err(Error::Refused(mut refusal)) if refusal.status == 404 => {
+                let lines = Bytes::new();
+                let listing = refusal
+                    .timestamp
+                    .take()
+                    .map(|timestamp| Listing { lines, timestamp });
+                return listing.ok_or(refusal.into());
+            }
+            Err(error) => return Err(error),
+        };
+        let timestamp = timestamp(&reply)?;
+        let lines = read_body(reply, SMALL_REPLY).await?;
+        if !lines.ends_with(b"\r\n") {
+            return Err(Error::Cut);
+        }
+        Ok(Listing { lines, timestamp })
+    }
+
+    /// The present snapshot. Asking for it with the query also proves that the query works.
+    pub async fn snapshot(&self, query: &Serialized) -> Result<String, Error> {
+        Ok(self.list(&self.listing_request(query, 1)).await?.timestamp)
+    }
+
+    async fn new_run(&self, previous: Option<Window>) -> Result<Run, Error> {
+        let window = self.query.window(&self.client, previous).await?;
+        let query = self.query.serialize(&self.client, window).await?;
+        Ok(Run {
+            timestamp: self.snapshot(&query).await?,
+            query,
+            window,
+        })
+    }
+
+    /// Only a progress bar needs this, so a failure does not matter.
+    async fn estimate(&self, run: &Run) -> Option<u64> {
+        let request = self.client.request(Method::POST, "search");
+        let request = run.query.as_body_of(request).accept_multipart();
+        let request = request
+            .parameter("pageLength", "1")
+            .parameter("category", "quality")
+            .parameter("timestamp", &run.timestamp);
+        let reply = self.client.send(&request).await.ok()?;
+        header(&reply, "vnd.marklogic.result-estimate").parse().ok()
+    }
+}
+
+#[async_trait]
+impl Source for DocumentSource {
+    fn concurrent_splits(&self) -> usize {
+        self.threads
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        self.client.forests().await?;
+        Ok(())
+    }
+
+    async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault> {
+        let window = previous
+            .map(|plan| restore(&plan.run["window"]))
+            .transpose()?;
+        let run = self.new_run(window.flatten()).await?;
+        if let Some(Window { start, end }) = run.window {
+            tracing::info!("this run reads the window from {start} to {end}");
+        }
+        // A forest that is added after the snapshot holds nothing at it, so this order loses none.
+        let forests = self.client.forests().await?;
+        if forests.is_empty() {
+            return Err(Fault::new("the MarkLogic database has no forests"));
+        }
+        Ok(Plan {
+            run: store(&run),
+            splits: forests
+                .iter()
+                .map(|it| store(&Position::start(it)))
+                .collect(),
+            estimate: self.estimate(&run).await,
+        })
+    }
+
+    fn read(&self, run: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
+        pages(restore(&run).and_then(|run| Ok(ForestReader::new(self, run, restore(&position)?))))
+    }
+}

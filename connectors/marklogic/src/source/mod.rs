@@ -1,0 +1,90 @@
+//! Publishes the documents that match a query, or the rows of an Optic plan.
+
+mod documents;
+mod forest;
+mod optic;
+mod query;
+mod rows;
+mod ties;
+
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use ml_pulsar_sdk::settings::{Config, Problem, Settings};
+use ml_pulsar_sdk::source::Page;
+use ml_pulsar_sdk::{Built, Fault, Source};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::Error;
+use crate::settings::SourceSettings;
+
+/// The size that replies are steered towards.
+const PAGE_BYTES: usize = 512 << 10;
+/// A larger reply is dropped and asked for in smaller pieces, unless it holds one item.
+const PAGE_LIMIT: usize = 2 << 20;
+/// The largest document that MarkLogic parses, and its part's headers.
+const ITEM_LIMIT: usize = 513 << 20;
+/// How many snapshots in a row may expire before the first page is read at one.
+const RENEWALS: usize = 3;
+
+pub fn build(config: &Config) -> Built<dyn Source> {
+    let settings = SourceSettings::parse(config)?;
+    let problem = |complaint| Err(vec![Problem::new("dmsdkSourceQuery", complaint)]);
+    match (&settings.query.text, &settings.optic.text) {
+        (Some(query), None) => Ok(Arc::new(documents::DocumentSource::new(
+            &settings, &query.0,
+        )?)),
+        (None, Some(plan)) => Ok(Arc::new(rows::RowSource::new(&settings, &plan.0)?)),
+        (None, None) => problem("is required, unless mlOpticQuery is given"),
+        (Some(_), Some(_)) => problem("cannot be used together with mlOpticQuery"),
+    }
+}
+
+/// Reads one split at one snapshot.
+trait Reader: Send {
+    fn next_page(&mut self) -> impl Future<Output = Result<Option<Page>, Error>> + Send;
+
+    /// Goes on from the last page at a new snapshot.
+    fn renew(&mut self) -> impl Future<Output = Result<(), Error>> + Send;
+}
+
+fn pages<'a>(reader: Result<impl Reader + 'a, Fault>) -> BoxStream<'a, Result<Page, Fault>> {
+    let pages = |reader| {
+        stream::try_unfold(reader, async |mut reader| {
+            Ok(next_page(&mut reader).await?.map(|page| (page, reader)))
+        })
+    };
+    stream::iter([reader.map(pages)]).try_flatten().boxed()
+}
+
+async fn next_page(reader: &mut impl Reader) -> Result<Option<Page>, Error> {
+    for _ in 0..RENEWALS {
+        match reader.next_page().await {
+            Err(error) if error.is_expired_snapshot() => {
+                tracing::warn!("the snapshot has expired, so the run goes on at a new one");
+                reader.renew().await?;
+            }
+            result => return result,
+        }
+    }
+    reader.next_page().await
+}
+
+/// How many items to ask for, after `count` of them took `bytes`.
+fn fitting_count(count: usize, bytes: usize, most: usize) -> usize {
+    (count * PAGE_BYTES / bytes.max(1)).clamp(1, most)
+}
+
+fn store(state: &impl Serialize) -> Value {
+    serde_json::to_value(state).expect("plans and positions are plain data")
+}
+
+fn restore<T: DeserializeOwned>(stored: &Value) -> Result<T, Fault> {
+    T::deserialize(stored).map_err(|error| {
+        Fault::new(format!(
+            "the stored run does not fit these settings ({error}); reset the source's offsets"
+        ))
+    })
+}

@@ -1,0 +1,364 @@
+//! Reads an Optic plan's rows, sorted by the incremental column and then by all the others.
+
+use futures::stream::BoxStream;
+use ml_pulsar_sdk::settings::Problem;
+use ml_pulsar_sdk::source::{Page, Plan};
+use ml_pulsar_sdk::{Fault, Key, Record, Source, async_trait};
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::optic::{Optic, Selection};
+use super::ties::{REMEMBERED, Ties};
+use super::{ITEM_LIMIT, PAGE_LIMIT, Reader, fitting_count, pages, restore, store};
+use crate::client::{self, Client, read_body};
+use crate::error::Error;
+use crate::settings::{OpticSettings, Problems, SourceSettings};
+
+pub struct RowSource {
+    client: Client,
+    optic: Optic,
+    settings: OpticSettings,
+    batch_size: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Run {
+    optic: Optic,
+    /// As the settings name it.
+    incremental_column: Option<String>,
+    /// Full names, the incremental column first. Empty when the plan has no rows.
+    order: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Position {
+    timestamp: String,
+    #[serde(flatten)]
+    ties: Ties,
+}
+
+/// Each cell is `{"type": …, "value": …}`.
+type Row = Map<String, Value>;
+
+#[derive(Default, Deserialize)]
+struct Table {
+    #[serde(default)]
+    columns: Vec<Column>,
+    rows: Vec<Row>,
+    #[serde(skip)]
+    bytes: usize,
+    #[serde(skip)]
+    timestamp: String,
+}
+
+#[derive(Deserialize)]
+struct Column {
+    name: String,
+}
+
+impl RowSource {
+    pub fn new(settings: &SourceSettings, plan: &str) -> Result<Self, Vec<Problem>> {
+        let mut problems = Problems::default();
+        let client = problems.check_all(Client::new(&settings.connection));
+        let optic = problems.check(Optic::new(plan).map_err(|it| Problem::new("mlOpticQuery", it)));
+        let untransformed = problems.check(match settings.transfer.transform {
+            Some(_) => Err(Problem::new(
+                "dmsdkTransform",
+                "applies to documents, not to mlOpticQuery",
+            )),
+            None => Ok(()),
+        });
+        problems.finish(|| {
+            untransformed?;
+            Some(Self {
+                client: client?,
+                optic: optic?,
+                settings: settings.optic.clone(),
+                batch_size: settings.transfer.batch_size.get() as usize,
+            })
+        })
+    }
+
+    async fn select(
+        &self,
+        optic: &Optic,
+        selection: &Selection<'_>,
+        at: Option<&str>,
+    ) -> Result<Table, Error> {
+        let request = self
+            .client
+            .request(Method::POST, "rows")
+            .optional("timestamp", at);
+        let reply = self
+            .client
+            .send(&optic.as_body_of(request, selection))
+            .await?;
+        let timestamp = client::timestamp(&reply);
+        let body = read_body(
+            reply,
+            if selection.limit > 1 {
+                PAGE_LIMIT
+            } else {
+                ITEM_LIMIT
+            },
+        )
+        .await?;
+        let mut table: Table = if body.is_empty() {
+            Table::default()
+        } else {
+            serde_json::from_slice(&body)?
+        };
+        table.bytes = body.len();
+        // An empty table is not read again, so it needs no snapshot.
+        if at.is_none() && !table.rows.is_empty() {
+            table.timestamp = timestamp?;
+        }
+        Ok(table)
+    }
+
+    /// One row, which shows the columns and the present snapshot.
+    async fn sample(&self, optic: &Optic) -> Result<Table, Error> {
+        let selection = Selection {
+            limit: 1,
+            ..Selection::default()
+        };
+        self.select(optic, &selection, None).await
+    }
+
+    fn order(&self, sample: &Table) -> Result<Vec<String>, Fault> {
+        let Some(row) = sample.rows.first() else {
+            return Ok(Vec::new());
+        };
+        let mut names: Vec<String> = sample.columns.iter().map(|it| it.name.clone()).collect();
+        if names.is_empty() {
+            names.extend(row.keys().cloned());
+        }
+        let resolve = |key, written: &str| {
+            let matching: Vec<_> = names.iter().filter(|it| is_named(it, written)).collect();
+            match matching[..] {
+                [name] => Ok(name.clone()),
+                _ => Err(Fault::new(format!(
+                    "{key} must name exactly one of {}",
+                    names.join(", ")
+                ))),
+            }
+        };
+        if let Some(written) = &self.settings.key_column {
+            resolve("mlOpticKeyColumn", written)?;
+        }
+        let incremental = self.settings.incremental_column.as_ref();
+        let incremental = incremental
+            .map(|it| resolve("mlOpticIncrementalColumn", it))
+            .transpose()?;
+        names.retain(|name| {
+            Some(name) != incremental.as_ref() && row.get(name).is_none_or(is_sortable)
+        });
+        Ok(incremental.into_iter().chain(names).collect())
+    }
+
+    /// Prepares the last run's position for a new snapshot.
+    async fn carry_over(&self, run: &Run, position: &mut Position) -> Result<(), Error> {
+        let Position { timestamp, ties } = position;
+        if !ties.are_all_remembered() {
+            let one_more = Selection {
+                filter: Some(("eq", &run.order[0], &ties.value)),
+                offset: ties.passed,
+                limit: 1,
+                ..Selection::default()
+            };
+            if self
+                .select(&run.optic, &one_more, Some(timestamp))
+                .await?
+                .rows
+                .is_empty()
+            {
+                ties.closed = true;
+                return Ok(());
+            }
+        }
+        rewind(ties);
+        Ok(())
+    }
+
+    fn record(&self, mut row: Row) -> Record {
+        let key = self.settings.key_column.as_ref().and_then(|written| {
+            match &row.iter().find(|(name, _)| is_named(name, written))?.1["value"] {
+                Value::Null => None,
+                Value::String(text) => Some(Key::Text(text.clone())),
+                value => Some(Key::Text(value.to_string())),
+            }
+        });
+        if !self.settings.column_types {
+            for cell in row.values_mut() {
+                *cell = cell.get_mut("value").map(Value::take).unwrap_or_default();
+            }
+        }
+        Record {
+            key,
+            value: Some(Value::Object(row).to_string().into()),
+            ..Record::default()
+        }
+    }
+}
+
+/// Whether a column's full name is `written`, or ends in it.
+fn is_named(name: &str, written: &str) -> bool {
+    name.strip_suffix(written)
+        .is_some_and(|it| it.is_empty() || it.ends_with('.'))
+}
+
+/// Whole documents and other nodes have no order.
+fn is_sortable(cell: &Value) -> bool {
+    cell["type"]
+        .as_str()
+        .is_none_or(|it| it.contains(':') || it == "null")
+}
+
+fn rewind(ties: &mut Ties) {
+    if !ties.are_all_remembered() {
+        tracing::warn!(
+            "more than {REMEMBERED} rows share the last value of mlOpticIncrementalColumn, or there \
+             is no such column, so some are published again"
+        );
+    }
+    ties.rewind();
+}
+
+#[async_trait]
+impl Source for RowSource {
+    fn concurrent_splits(&self) -> usize {
+        1
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        self.client.check().await?;
+        self.order(&self.sample(&self.optic).await?).map(drop)
+    }
+
+    async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault> {
+        let column = self.settings.incremental_column.as_deref();
+        let same_column =
+            |plan: &&Plan| column.is_some() && plan.run["incrementalColumn"].as_str() == column;
+        let last = previous
+            .filter(same_column)
+            .and_then(|plan| plan.splits.first());
+        let mut position: Position = last.map(restore).transpose()?.unwrap_or_default();
+        let sample = self.sample(&self.optic).await?;
+        let run = Run {
+            optic: self.optic.clone(),
+            incremental_column: column.map(str::to_owned),
+            order: self.order(&sample)?,
+        };
+        position.timestamp = sample.timestamp;
+        if !run.order.is_empty() {
+            self.carry_over(&run, &mut position).await?;
+        } else if !sample.rows.is_empty() {
+            return Err(Fault::new(
+                "mlOpticQuery must return a column that can be sorted",
+            ));
+        }
+        Ok(Plan {
+            run: store(&run),
+            splits: vec![store(&position)],
+            estimate: None,
+        })
+    }
+
+    fn read(&self, run: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
+        pages(restore(&run).and_then(|run: Run| {
+            Ok(RowReader {
+                source: self,
+                position: restore(&position)?,
+                count: self.batch_size,
+                is_finished: run.order.is_empty(),
+                run,
+            })
+        }))
+    }
+}
+
+struct RowReader<'a> {
+    source: &'a RowSource,
+    run: Run,
+    position: Position,
+    /// How many rows fit in a page, going by the last one.
+    count: usize,
+    is_finished: bool,
+}
+
+impl RowReader<'_> {
+    async fn next_table(&mut self) -> Result<Table, Error> {
+        let (Position { timestamp, ties }, order) = (&self.position, &self.run.order);
+        let (comparison, offset) = if ties.closed {
+            ("gt", 0)
+        } else {
+            ("ge", ties.passed)
+        };
+        loop {
+            let selection = Selection {
+                filter: (!ties.value.is_null()).then_some((comparison, &order[0], &ties.value)),
+                order,
+                offset,
+                limit: self.count,
+            };
+            match self
+                .source
+                .select(&self.run.optic, &selection, Some(timestamp))
+                .await
+            {
+                Err(Error::TooLarge(_)) if self.count > 1 => self.count = self.count.div_ceil(4),
+                result => return result,
+            }
+        }
+    }
+
+    fn incremental_value(&self, row: &Row) -> Result<Value, Error> {
+        if self.run.incremental_column.is_none() {
+            return Ok(Value::Null);
+        }
+        let name = &self.run.order[0];
+        let value = row.get(name).map(|cell| cell["value"].clone());
+        value.filter(|it| !it.is_null()).ok_or_else(|| {
+            Error::Unexpected(format!(
+                "a row has no value in {name}; leave such rows out with where(op.isDefined(…))"
+            ))
+        })
+    }
+}
+
+impl Reader for RowReader<'_> {
+    async fn next_page(&mut self) -> Result<Option<Page>, Error> {
+        if self.is_finished {
+            return Ok(None);
+        }
+        let table = self.next_table().await?;
+        self.is_finished = table.rows.len() < self.count;
+        self.count = fitting_count(table.rows.len(), table.bytes, self.source.batch_size);
+        let mut records = Vec::with_capacity(table.rows.len());
+        for row in table.rows {
+            let value = self.incremental_value(&row)?;
+            let record = self.source.record(row);
+            if self
+                .position
+                .ties
+                .pass(&value, record.value.as_deref().unwrap_or_default())
+            {
+                records.push(record);
+            }
+        }
+        let position = store(&self.position);
+        Ok(Some(Page { records, position }))
+    }
+
+    async fn renew(&mut self) -> Result<(), Error> {
+        let sample = self.source.sample(&self.run.optic).await?;
+        self.is_finished = sample.rows.is_empty();
+        self.position.timestamp = sample.timestamp;
+        if !self.position.ties.closed {
+            rewind(&mut self.position.ties);
+        }
+        Ok(())
+    }
+}
