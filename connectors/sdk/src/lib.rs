@@ -6,6 +6,7 @@
 //! Declare the settings with [`settings!`], implement [`Sink`] or [`Source`], and describe the
 //! result in a [`Connector`].
 
+pub mod conformance;
 mod connector;
 mod fault;
 mod file;

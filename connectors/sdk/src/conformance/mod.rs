@@ -1,0 +1,69 @@
+//! What every connector must do, checked against its real target.
+//!
+//! Implement [`Target`] for a server that a test has started, and call [`check_sink`] or
+//! [`check_source`]. The guarantees hold only for a connector that passes.
+
+mod settings;
+mod sink;
+mod source;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::{Instant, sleep};
+
+pub use self::sink::{SinkCase, check_sink};
+pub use self::source::{SourceCase, check_source};
+use crate::settings::Config;
+use crate::{Built, Fault, Role};
+
+/// How long a connector may take to notice that its target is back.
+const HEALS_WITHIN: Duration = Duration::from_secs(60);
+
+/// The server behind a connector, as a test sees it without the connector's help.
+#[async_trait]
+pub trait Target: Send + Sync {
+    /// One string for each record that the target holds, in any order. It must change if the
+    /// record does.
+    async fn contents(&self) -> Vec<String>;
+
+    /// Begins or ends an outage that also breaks open connections. A target that cannot have one
+    /// returns `false`.
+    async fn set_down(&self, down: bool) -> bool;
+}
+
+/// The rule that a connector broke.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Violation(String);
+
+impl From<Fault> for Violation {
+    fn from(fault: Fault) -> Self {
+        Self(format!("a fault with the target up: {fault}"))
+    }
+}
+
+fn require(kept: bool, rule: &str) -> Result<(), Violation> {
+    kept.then_some(()).ok_or_else(|| Violation(rule.into()))
+}
+
+fn build<T: ?Sized>(role: &Role<T>, config: &Config) -> Result<std::sync::Arc<T>, Violation> {
+    let built: Built<T> = (role.build)(config);
+    built.map_err(|problems| Violation(format!("the settings are refused: {problems:?}")))
+}
+
+async fn heal<T>(mut call: impl AsyncFnMut() -> Result<T, Fault>) -> Result<T, Violation> {
+    let deadline = Instant::now() + HEALS_WITHIN;
+    loop {
+        match call().await {
+            Ok(value) => return Ok(value),
+            Err(fault) if Instant::now() > deadline => {
+                return Err(Violation(format!("an outage does not heal: {fault}")));
+            }
+            Err(_) => sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,44 @@
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{Violation, build, require};
+use crate::settings::{Config, Kind, unknown_keys};
+use crate::{Fault, Role};
+
+const MARKER: &str = "conformance-marker-8c1f";
+const SECRET_ENDINGS: [&str; 5] = ["password", "passphrase", "secret", "token", "apikey"];
+
+/// The example parses, and no secret shows in a complaint or in a refused login.
+pub async fn check<T: ?Sized>(
+    role: &Role<T>,
+    example: &Config,
+    config: &Config,
+    open: impl AsyncFn(Arc<T>) -> Option<Fault>,
+) -> Result<(), Violation> {
+    let fields = (role.fields)();
+    build(role, example)?;
+    let unknown = unknown_keys(example, &fields);
+    require(unknown.is_empty(), &format!("the example has {unknown:?}"))?;
+
+    for field in &fields {
+        let name = field.key.to_lowercase().replace(['.', '-', '_'], "");
+        let looks_secret = SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending));
+        let rule = format!("{} must be a secret", field.key);
+        require(!looks_secret || field.kind == Kind::Secret, &rule)?;
+        if field.kind != Kind::Secret {
+            continue;
+        }
+        for value in [json!(MARKER), json!([MARKER])] {
+            let mut config = config.clone();
+            config.insert(field.key.into(), value);
+            let said = match (role.build)(&config) {
+                Ok(connector) => format!("{:?}", open(connector).await),
+                Err(problems) => format!("{problems:?}"),
+            };
+            let rule = format!("an error shows the value of {}", field.key);
+            require(!said.contains(MARKER), &rule)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,216 @@
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{Target, Violation, build, heal, require, settings};
+use crate::settings::Config;
+use crate::sink::{Batch, Item, Outcome, Progress, Repeats, Verdict};
+use crate::{EntryOrigin, Fault, Origin, Record, Role, Sink};
+
+const EPOCH: u64 = 2;
+
+pub struct SinkCase {
+    /// The settings of the connector's example file.
+    pub example: Config,
+    /// Settings that reach the target, which starts empty.
+    pub config: Config,
+    /// Records with different identities, which the target accepts.
+    pub good: [Record; 9],
+    /// Records that the sink or the target must reject. Leave it empty only if there are none.
+    pub bad: Vec<Record>,
+}
+
+/// Returns the names of the checks that it ran.
+pub async fn check_sink(
+    role: &Role<dyn Sink>,
+    case: &SinkCase,
+    target: &dyn Target,
+) -> Result<Vec<&'static str>, Violation> {
+    let open = async |sink: Arc<dyn Sink>| sink.open().await.err();
+    settings::check(role, &case.example, &case.config, open).await?;
+    let mut trial = Trial {
+        sink: build(role, &case.config)?,
+        target,
+        sequence: 0,
+    };
+    trial.sink.open().await?;
+    let mut ran = vec!["settings", "replay"];
+    trial.replay(role, case).await?;
+    if !case.bad.is_empty() {
+        trial.bad_records(&case.good[3..6], &case.bad).await?;
+        ran.push("bad record");
+    }
+    if target.set_down(true).await {
+        trial.outage(&case.good[6..]).await?;
+        ran.push("outage");
+    }
+    trial.sink.close().await;
+    Ok(ran)
+}
+
+struct Trial<'a> {
+    sink: Arc<dyn Sink>,
+    target: &'a dyn Target,
+    sequence: u64,
+}
+
+impl Trial<'_> {
+    /// A replayed batch changes nothing, or the sink says how far it got so that none is replayed.
+    async fn replay(&mut self, role: &Role<dyn Sink>, case: &SinkCase) -> Result<(), Violation> {
+        let items = self.good_items(&case.good[..3])?;
+        self.write_all(&items).await?;
+        let before = self.contents().await;
+        require(
+            before.len() == 3,
+            "what is reported written must be in the target",
+        )?;
+
+        self.sink.close().await;
+        self.sink = build(role, &case.config)?;
+        let stored = self.sink.open().await?;
+        match self.sink.repeats() {
+            Repeats::Overwrite => {
+                for item in &items {
+                    let again = self.sink.identify(&item.record, &item.origin);
+                    require(
+                        again.as_ref() == Ok(&item.identity),
+                        "an identity must not change",
+                    )?;
+                }
+                self.write_all(&items).await?;
+            }
+            Repeats::StoresPosition => {
+                require(
+                    stored == Some(position(&items)),
+                    "open must return the last position",
+                )?;
+                let stale = self.write(&items, EPOCH - 1).await;
+                require(
+                    stale.is_err(),
+                    "a write with an older epoch must be a fault",
+                )?;
+            }
+            Repeats::Duplicate(_) => {}
+        }
+        require(
+            self.contents().await == before,
+            "a replayed batch must change nothing",
+        )
+    }
+
+    async fn bad_records(&mut self, good: &[Record], bad: &[Record]) -> Result<(), Violation> {
+        let before = self.contents().await.len();
+        let mut items = self.good_items(&good[..1])?;
+        let identified: Vec<Item> = bad.iter().filter_map(|it| self.item(it).ok()).collect();
+        let bad = 1..1 + identified.len();
+        items.extend(identified);
+        items.extend(self.good_items(&good[1..])?);
+
+        let mut verdicts = self.write(&items, EPOCH).await?;
+        let is_atomic = self.sink.repeats() == Repeats::StoresPosition && !bad.is_empty();
+        for (place, item) in items.chunks(1).enumerate() {
+            // As the runtime does in the end, when a batch leaves it in doubt.
+            let verdict = match verdicts[place].take() {
+                Some(Verdict::Written) if is_atomic => None,
+                Some(Verdict::Retry(_)) => None,
+                verdict => verdict,
+            };
+            let verdict = match verdict {
+                None => self.write(item, EPOCH).await?.remove(0),
+                known => known,
+            };
+            let as_due = match bad.contains(&place) {
+                true => matches!(verdict, Some(Verdict::Rejected(_) | Verdict::Suspect(_))),
+                false => verdict == Some(Verdict::Written),
+            };
+            let rule =
+                format!("a bad record must be rejected alone; record {place} got {verdict:?}");
+            require(as_due, &rule)?;
+        }
+        let added = self.contents().await.len().checked_sub(before);
+        require(
+            added == Some(good.len()),
+            "a bad record's neighbours must land, once each",
+        )
+    }
+
+    async fn outage(&mut self, good: &[Record]) -> Result<(), Violation> {
+        let items = self.good_items(good)?;
+        let verdicts = self.write(&items[..1], EPOCH).await.unwrap_or_default();
+        self.target.set_down(false).await;
+        let waits = |verdict: &Option<Verdict>| matches!(verdict, None | Some(Verdict::Retry(_)));
+        require(
+            verdicts.iter().all(waits),
+            "an outage must neither reject nor confirm a record",
+        )?;
+
+        let before = self.contents().await.len();
+        heal(async || {
+            if self.sink.repeats() == Repeats::StoresPosition {
+                self.sink.open().await?;
+            }
+            self.write_all(&items).await
+        })
+        .await?;
+        let added = self.contents().await.len().checked_sub(before);
+        require(
+            added == Some(good.len()),
+            "records must land once after an outage",
+        )
+    }
+
+    fn item(&mut self, record: &Record) -> Result<Item, String> {
+        self.sequence += 1;
+        let entry = Arc::new(EntryOrigin {
+            topic: "persistent://public/default/conformance".into(),
+            partition: None,
+            sequence: self.sequence,
+            id: Uuid::from_u128(self.sequence.into()),
+        });
+        let origin = Origin { entry, index: None };
+        Ok(Item {
+            identity: self.sink.identify(record, &origin)?,
+            record: record.clone(),
+            origin,
+        })
+    }
+
+    fn good_items(&mut self, records: &[Record]) -> Result<Vec<Item>, Violation> {
+        let items: Result<_, _> = records.iter().map(|record| self.item(record)).collect();
+        items.map_err(|reason| Violation(format!("a good record is rejected: {reason}")))
+    }
+
+    /// A verdict for each item, or none where the outcome does not give one.
+    async fn write(&self, items: &[Item], epoch: u64) -> Result<Vec<Option<Verdict>>, Fault> {
+        let position = &position(items);
+        let stores = self.sink.repeats() == Repeats::StoresPosition;
+        let progress = stores.then_some(Progress { position, epoch });
+        let mut verdicts = match self.sink.write(Batch { items, progress }).await? {
+            Outcome::Written => vec![Some(Verdict::Written); items.len()],
+            Outcome::Each(verdicts) => verdicts.into_iter().map(Some).collect(),
+            Outcome::Refused(verdict) if items.len() == 1 => vec![Some(verdict)],
+            Outcome::Refused(_) => Vec::new(),
+        };
+        verdicts.resize(items.len(), None);
+        Ok(verdicts)
+    }
+
+    async fn write_all(&self, items: &[Item]) -> Result<(), Fault> {
+        let verdicts = self.write(items, EPOCH).await?;
+        match verdicts.iter().find(|it| **it != Some(Verdict::Written)) {
+            Some(verdict) => Err(Fault::new(format!("a good record got {verdict:?}"))),
+            None => Ok(()),
+        }
+    }
+
+    async fn contents(&self) -> Vec<String> {
+        let mut contents = self.target.contents().await;
+        contents.sort();
+        contents
+    }
+}
+
+fn position(items: &[Item]) -> Vec<u8> {
+    let last = items.last().map(|item| item.origin.entry.sequence);
+    format!("{{\"after\":{}}}", last.unwrap_or(0)).into_bytes()
+}

@@ -1,0 +1,195 @@
+//! The suite passes a sound connector, and catches each kind of flaw.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::settings::{Secret, Settings};
+use crate::sink::{Batch, Limits, Outcome, Repeats, Verdict};
+use crate::source::{Page, Plan};
+use crate::{Origin, Record, Sink, Source};
+
+crate::settings! {
+    struct Toy {
+        /// What the connector gets wrong.
+        #[key = "flaw", default = "none"]
+        flaw: String,
+        /// Any password is wrong.
+        #[key = "password"]
+        password: Option<Secret>,
+    }
+}
+
+thread_local! {
+    static STORE: Arc<Store> = Arc::default();
+}
+
+#[derive(Default)]
+struct Store {
+    documents: Mutex<BTreeSet<String>>,
+    down: Mutex<bool>,
+}
+
+#[async_trait]
+impl Target for Store {
+    async fn contents(&self) -> Vec<String> {
+        self.documents.lock().unwrap().iter().cloned().collect()
+    }
+
+    async fn set_down(&self, down: bool) -> bool {
+        *self.down.lock().unwrap() = down;
+        true
+    }
+}
+
+fn is_down() -> bool {
+    STORE.with(|store| *store.down.lock().unwrap())
+}
+
+impl Toy {
+    fn log_in(&self) -> Result<(), Fault> {
+        match &self.password {
+            Some(secret) if self.flaw == "leaks" => Err(Fault::new(secret.expose())),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl Sink for Toy {
+    fn repeats(&self) -> Repeats {
+        Repeats::Overwrite
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
+            batch_records: 10,
+            batch_bytes: 1000,
+            concurrent_writes: 1,
+        }
+    }
+
+    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+        self.log_in().map(|()| None)
+    }
+
+    fn identify(&self, _: &Record, origin: &Origin) -> Result<String, String> {
+        Ok(origin.id().to_string())
+    }
+
+    async fn write(&self, batch: Batch<'_>) -> Result<Outcome, Fault> {
+        let rejected = Verdict::Rejected("no".into());
+        let has_bad = batch.items.iter().any(|item| item.record.value.is_none());
+        match self.flaw.as_str() {
+            "blames records" if is_down() => return Ok(Outcome::Refused(rejected)),
+            _ if is_down() => return Err(Fault::new("down")),
+            "rejects all" if has_bad => return Ok(Outcome::Each(vec![rejected; 4])),
+            _ if has_bad => return Ok(Outcome::Refused(rejected)),
+            _ => {}
+        }
+        let names = batch.items.iter().map(|item| match self.flaw.as_str() {
+            "doubles" => uuid::Uuid::new_v4().to_string(),
+            _ => item.identity.clone(),
+        });
+        STORE.with(|store| store.documents.lock().unwrap().extend(names));
+        Ok(Outcome::Written)
+    }
+}
+
+#[async_trait]
+impl Source for Toy {
+    fn concurrent_splits(&self) -> usize {
+        1
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        self.log_in()
+    }
+
+    async fn plan(&self, _: Option<&Plan>) -> Result<Plan, Fault> {
+        Ok(Plan {
+            splits: vec![json!(0)],
+            ..Plan::default()
+        })
+    }
+
+    fn read(&self, _: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
+        let page = |number| Page {
+            records: vec![Record {
+                event_time: Some(number),
+                ..Record::default()
+            }],
+            position: json!(number + u64::from(self.flaw != "repeats")),
+        };
+        let pages = match is_down() {
+            true if self.flaw == "ends early" => Vec::new(),
+            true => vec![Err(Fault::new("down"))],
+            false => (position.as_u64().unwrap()..3).map(page).map(Ok).collect(),
+        };
+        futures::stream::iter(pages).boxed()
+    }
+}
+
+fn flawed(flaw: &str) -> Config {
+    Config::from_iter([("flaw".to_owned(), json!(flaw))])
+}
+
+#[tokio::test]
+async fn catches_each_flaw_of_a_sink() {
+    let role: Role<dyn Sink> = Role {
+        java_class: "",
+        fields: Toy::fields,
+        build: |config| Ok(Arc::new(Toy::parse(config)?)),
+    };
+    for (flaw, verdict) in [
+        (
+            "none",
+            r#"Ok(["settings", "replay", "bad record", "outage"])"#,
+        ),
+        ("leaks", "shows the value of password"),
+        ("doubles", "must change nothing"),
+        ("rejects all", "must be rejected alone"),
+        ("blames records", "must neither reject"),
+    ] {
+        let store = STORE.with(Arc::clone);
+        store.documents.lock().unwrap().clear();
+        let case = SinkCase {
+            example: Config::new(),
+            config: flawed(flaw),
+            good: std::array::from_fn(|_| Record {
+                value: Some("good".into()),
+                ..Record::default()
+            }),
+            bad: vec![Record::default()],
+        };
+        let result = format!("{:?}", check_sink(&role, &case, &*store).await);
+        assert!(result.contains(verdict), "{flaw}: {result}");
+    }
+}
+
+#[tokio::test]
+async fn catches_each_flaw_of_a_source() {
+    let role: Role<dyn Source> = Role {
+        java_class: "",
+        fields: Toy::fields,
+        build: |config| Ok(Arc::new(Toy::parse(config)?)),
+    };
+    let store = STORE.with(Arc::clone);
+    *store.documents.lock().unwrap() = ["0", "1", "2"].map(String::from).into();
+    for (flaw, verdict) in [
+        ("none", r#"Ok(["settings", "resume", "outage"])"#),
+        ("repeats", "exactly the rest"),
+        ("ends early", "not the end of a split"),
+    ] {
+        let case = SourceCase {
+            example: Config::new(),
+            config: flawed(flaw),
+        };
+        let result = format!("{:?}", check_source(&role, &case, &*store).await);
+        assert!(result.contains(verdict), "{flaw}: {result}");
+    }
+}

@@ -1,0 +1,86 @@
+//! Runs the SDK's conformance suite on a built-in connector for a test that owns the target.
+//!
+//! The first line of input is the case. Each line of output is a question about the target, which
+//! the test answers with one line of JSON, until the last one gives the result.
+
+use std::error::Error;
+use std::io::stdin;
+
+use ml_pulsar::definition::{Kind, Registry};
+use ml_pulsar_sdk::conformance::{SinkCase, SourceCase, Target, check_sink, check_source};
+use ml_pulsar_sdk::settings::Config;
+use ml_pulsar_sdk::{Key, Record, async_trait};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+#[derive(Deserialize)]
+struct Case {
+    kind: Kind,
+    connector: String,
+    example: Config,
+    config: Config,
+    good: Vec<Message>,
+    bad: Vec<Message>,
+}
+
+/// A key and a value.
+#[derive(Deserialize)]
+struct Message(Option<String>, Option<String>);
+
+fn records(messages: Vec<Message>) -> Vec<Record> {
+    let record = |Message(key, value)| Record {
+        key: key.map(Key::Text),
+        value: value.map(Into::into),
+        ..Record::default()
+    };
+    messages.into_iter().map(record).collect()
+}
+
+struct Test;
+
+#[async_trait]
+impl Target for Test {
+    async fn contents(&self) -> Vec<String> {
+        println!("{}", json!({"ask": "contents"}));
+        hear()
+    }
+
+    async fn set_down(&self, down: bool) -> bool {
+        println!("{}", json!({"ask": "set_down", "down": down}));
+        hear()
+    }
+}
+
+fn hear<T: DeserializeOwned>() -> T {
+    let line = stdin().lines().next().and_then(Result::ok);
+    serde_json::from_str(&line.unwrap_or_default()).expect("the test answers in JSON")
+}
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn Error>> {
+    let case: Case = hear();
+    let (example, config) = (case.example, case.config);
+    let connector = *Registry::builtin().by_type(case.kind, &case.connector)?;
+    let result = match (case.kind, connector.sink, connector.source) {
+        (Kind::Sink, Some(role), _) => {
+            let good = records(case.good).try_into();
+            let case = SinkCase {
+                example,
+                config,
+                good: good.map_err(|_| "a case has nine good records")?,
+                bad: records(case.bad),
+            };
+            check_sink(&role, &case, &Test).await
+        }
+        (Kind::Source, _, Some(role)) => {
+            check_source(&role, &SourceCase { example, config }, &Test).await
+        }
+        _ => return Err("the connector lacks that role".into()),
+    };
+    match result {
+        Ok(checks) => println!("{}", json!({"passed": checks})),
+        Err(violation) => println!("{}", json!({"violation": violation.to_string()})),
+    }
+    Ok(())
+}

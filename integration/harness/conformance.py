@@ -1,0 +1,57 @@
+"""Runs the SDK's conformance suite against a target that a test has started."""
+
+import json
+import subprocess
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from harness.paths import built
+from harness.proxy import Proxy
+
+KeyAndValue = tuple[str | None, str | None]
+
+
+def conform(
+    kind: Literal["sink", "source"],
+    connector: str,
+    *,
+    example: Mapping[str, Any],
+    config: Mapping[str, Any],
+    contents: Callable[[], Iterable[object]],
+    set_down: Callable[[bool], object] | None,
+    good: Sequence[KeyAndValue] = (),
+    bad: Sequence[KeyAndValue] = (),
+) -> list[str]:
+    """Returns the checks that ran. `contents` gives one item for each record in the target."""
+    case = {"kind": kind, "connector": connector, "example": example, "config": config}
+    program = built("ML_PULSAR_TEST_CONFORMANCE", "examples/conformance")
+    with subprocess.Popen(
+        [program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as suite:
+        assert suite.stdout
+        print(json.dumps({**case, "good": good, "bad": bad}), file=suite.stdin, flush=True)
+        for line in suite.stdout:
+            answer: object
+            match json.loads(line):
+                case {"ask": "contents"}:
+                    answer = [repr(item) for item in contents()]
+                case {"ask": "set_down", "down": down}:
+                    if set_down:
+                        set_down(down)
+                    answer = set_down is not None
+                case {"passed": checks}:
+                    return list(checks)
+                case violation:
+                    raise AssertionError(violation)
+            print(json.dumps(answer), file=suite.stdin, flush=True)
+    raise AssertionError("the suite ended without a result")
+
+
+def outage_of(proxy: Proxy) -> Callable[[bool], None]:
+    """A `set_down` for a target behind this proxy."""
+
+    def set_down(down: bool) -> None:
+        proxy.refusing = down
+        proxy.cut()
+
+    return set_down
