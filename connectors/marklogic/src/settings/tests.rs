@@ -1,4 +1,4 @@
-use ml_pulsar_sdk::settings::Config;
+use ml_pulsar_sdk::settings::{Config, Field, Settings};
 use serde_json::json;
 
 use super::*;
@@ -134,4 +134,42 @@ fn transform_parameters_are_split_on_plain_text() {
     assert_eq!(parameters("a|1,2", "|").unwrap(), "trans:a=1,2;");
     assert_eq!(parameters("a|1", "\\|").unwrap(), "trans:a=1;");
     assert_eq!(parameters("a,1,b", ""), None);
+}
+
+fn table<'a>(fields: impl Iterator<Item = &'a Field>) -> String {
+    let row = |field: &Field| {
+        let default = match field.default {
+            Some(default) => format!("`{default}`"),
+            None if field.required => "required".to_owned(),
+            None => String::new(),
+        };
+        let choices = match field.kind {
+            Kind::Choice(choices) => format!(" One of `{}`.", choices.join("`, `")),
+            _ => String::new(),
+        };
+        format!(
+            "| `{}` | {default} | {}{choices} |\n",
+            field.key, field.help
+        )
+    };
+    format!(
+        "| Key | Default | Meaning |\n|---|---|---|\n{}\n",
+        fields.map(row).collect::<String>()
+    )
+}
+
+#[test]
+fn the_manual_lists_every_key_as_it_is_declared() {
+    let manual = include_str!("../../../../docs/marklogic.md");
+    let (sink, source) = (SinkSettings::fields(), SourceSettings::fields());
+    let tables = [
+        table(sink.iter().filter(|it| source.contains(it))),
+        table(sink.iter().filter(|it| !source.contains(it))),
+        table(source.iter().filter(|it| !sink.contains(it))),
+    ];
+    let stale: String = tables
+        .into_iter()
+        .filter(|it| !manual.contains(it))
+        .collect();
+    assert!(stale.is_empty(), "docs/marklogic.md should hold:\n{stale}");
 }
