@@ -90,6 +90,9 @@ fn describe_yaml(error: serde_norway::Error) -> String {
     match (quotes_value, error.location()) {
         (true, Some(at)) => format!("the value at line {} needs quotes", at.line()),
         (true, None) => "a value needs quotes".into(),
+        (false, _) if message.contains("alias") || message.contains("anchor") => {
+            format!("{message}; a value that begins with * or & needs quotes")
+        }
         (false, _) => message,
     }
 }

@@ -20,9 +20,10 @@ static CREDENTIALS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     let name = format!("[a-z0-9_.-]*(?:{SECRET_WORDS})[a-z0-9_.-]*");
     [
         // Users leave `/` and `@` unescaped in passwords, so this runs to the last `@`.
-        pattern(r"(://[^ :/@]*:)[^\n]*(@)"),
+        pattern(r"(://[^ :/@]*:)\S*(@)"),
         pattern(r"(://)[^ :/@]+(@)"),
-        pattern(r#"((?:^|["'])[^ :/@"']+:)[^ /][^ ]*(@)"#),
+        // `user:password@host`, but not the XPath `ns:order/@id` or `ns:order[@id]`.
+        pattern(r#"((?:^|["'])[^ :/@"']+:)[^ /]\S*[^ /\[](@)"#),
         pattern(&format!(r"((?:^|[?&;]|-D){name}=)[^&; ]+()")),
         pattern(&format!(r#"("{name}" *: *")(?:[^"\\]|\\.)+(")"#)),
     ]

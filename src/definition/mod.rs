@@ -114,6 +114,13 @@ impl Definition {
             findings.keep(self.check_repeats(&plugin));
         }
         self.read_job(&mut findings);
+        for (key, secret) in entries(self.get("secrets")) {
+            if !is_blank(secret) && !is_blank(&self.get("configs")[key]) {
+                findings.notice(format!(
+                    "{key} in configs has no effect: secrets overrides it"
+                ));
+            }
+        }
         Ok(Accepted {
             notices: findings.finish()?,
             definition: self,
@@ -188,3 +195,6 @@ fn check_size(config: &Map) -> Result<(), Invalid> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

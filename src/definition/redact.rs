@@ -15,6 +15,9 @@ use url::form_urlencoded::byte_serialize;
 
 use crate::runtime::Plugin;
 
+/// A value of up to this many bytes turns up inside other words by chance.
+const SHORT: usize = 5;
+
 /// The texts to hide, in lower case, the longest first.
 #[derive(Default)]
 pub(super) struct Redactor(Vec<String>);
@@ -42,7 +45,12 @@ impl Redactor {
         for hidden in &self.0 {
             let lower = text.to_ascii_lowercase();
             for (start, _) in lower.rmatch_indices(hidden) {
-                text.replace_range(start..start + hidden.len(), Secret::MASK);
+                let end = start + hidden.len();
+                let is_inside_word = lower[..start].ends_with(char::is_alphanumeric)
+                    || lower[end..].starts_with(char::is_alphanumeric);
+                if hidden.len() > SHORT || !is_inside_word {
+                    text.replace_range(start..end, Secret::MASK);
+                }
             }
         }
         text

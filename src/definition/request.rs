@@ -152,6 +152,12 @@ fn read_sink(config: &mut Map, by_rote: bool, findings: &mut Findings) {
         inputs::review(topic, spec, findings);
     }
     if by_rote {
+        if config.get("cleanupSubscription") == Some(&true.into()) {
+            findings.notice(
+                "cleanupSubscription counts as unset beside autoAck and both orderings, as some \
+                 clients always send all four: to discard a backlog on delete, set it alone",
+            );
+        }
         // Of the values that may be unasked, these would undo a choice or discard a backlog.
         config.retain(|key, value| match key.as_str() {
             "cleanupSubscription" => *value == false,
