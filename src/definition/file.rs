@@ -189,7 +189,8 @@ impl<'de> Visitor<'de> for Node<'_> {
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(value.into())
+        // JSON has no infinity. The second reading gives the text.
+        Ok(if value.is_finite() { value } else { 0.0 }.into())
     }
 
     fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {

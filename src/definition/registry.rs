@@ -12,7 +12,10 @@ pub struct Registry(Arc<Vec<Connector>>);
 
 impl Registry {
     pub fn builtin() -> Self {
-        Self::default()
+        Self(Arc::new(vec![
+            #[cfg(feature = "marklogic")]
+            ml_pulsar_marklogic::CONNECTOR,
+        ]))
     }
 
     /// Adds a connector, in place of any other of its name.
