@@ -11,7 +11,7 @@ use super::invalid::Findings;
 use super::{Map, entries, is_blank};
 
 const MASK: &str = Secret::MASK;
-const SECRET_WORDS: &str = "pass|pwd|secret|token|credential|auth[-_.]?param|authorization|(?:api|access|private|cloud)[-_.]?key";
+const SECRET_WORDS: &str = r"passw|passphrase|pass\b|pwd|secret|token|credential|auth[-_.]?param|authorization|(?:api|access|private|cloud)[-_.]?key";
 
 static SECRET_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(SECRET_WORDS));
 

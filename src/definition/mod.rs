@@ -95,7 +95,7 @@ impl Definition {
             stores_position: false,
             config: Map::new(),
         };
-        update::merge(&mut definition.config, request.config);
+        definition.apply(request.config);
         definition.accept(registry, access, findings)
     }
 

@@ -50,10 +50,23 @@ impl Definition {
         updated.accept(registry, access, findings)
     }
 
+    /// A setting is replaced whole, even an object: half of two queries is neither.
+    pub(super) fn apply(&mut self, mut changes: Map) {
+        for section in ["configs", "secrets"] {
+            if let Some(Value::Object(given)) = changes.shift_remove(section) {
+                let mut settings = self.get(section).as_object().cloned().unwrap_or_default();
+                settings.extend(given);
+                settings.retain(|_, value| !value.is_null());
+                self.config.insert(section.into(), settings.into());
+            }
+        }
+        merge(&mut self.config, changes);
+    }
+
     /// Stays equal to `self` when the changes only spell out defaults, as a `get` reply does.
     fn with(&self, changes: Map, registry: &Registry) -> Self {
         let mut updated = self.clone();
-        merge(&mut updated.config, changes);
+        updated.apply(changes);
         match updated.means_the_same(self, registry) {
             true => self.clone(),
             false => updated,

@@ -29,6 +29,14 @@ fn configs_are_merged_by_key_and_null_removes_one() {
 }
 
 #[test]
+fn a_setting_that_is_an_object_is_kept_and_replaced_whole() {
+    let before = sink(json!({"configs": {"filter": {"a": 1}}}));
+    let filter = json!({"b": null, "c": {}});
+    let after = update(&before, json!({"configs": {"filter": filter}})).unwrap();
+    assert_eq!(reply(&after)["configs"]["filter"], filter);
+}
+
+#[test]
 fn what_pulsar_admin_sends_unasked_changes_nothing() {
     let before = sink(json!({"sourceSubscriptionPosition": "Earliest"}));
     let unasked = json!({"tenant": "t", "name": "x", "sourceSubscriptionPosition": "Latest"});
