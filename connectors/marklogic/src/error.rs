@@ -30,6 +30,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the host is to blame, so that another might do better.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } | Self::Interrupted(_) => true,
+            Self::Refused(refusal) => refusal.is_outage(),
+            _ => false,
+        }
+    }
+
     pub fn is_expired_snapshot(&self) -> bool {
         matches!(self, Self::Refused(refusal) if refusal.code == "XDMP-OLDSTAMP")
     }
@@ -135,7 +144,7 @@ impl Refusal {
         Some(verdict(self.to_string()))
     }
 
-    pub fn is_outage(&self) -> bool {
+    fn is_outage(&self) -> bool {
         matches!(self.status, 502..=504)
     }
 

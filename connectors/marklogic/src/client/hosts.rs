@@ -1,5 +1,6 @@
 //! Chooses the host for each request.
 
+use std::fmt::Display;
 use std::net::Ipv6Addr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -14,6 +15,8 @@ use crate::settings::Connection;
 
 const SHORTEST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(600);
+/// A request that is dropped after this long has met a host that hangs.
+const HANGING: Duration = Duration::from_secs(5);
 const REFRESH_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Deserialize)]
@@ -99,10 +102,6 @@ impl Host {
 
     pub fn set_nonce(&self, nonce: Option<Arc<Nonce>>) {
         lock(&self.state).nonce = nonce;
-    }
-
-    pub fn answered(&self) {
-        lock(&self.state).rest = None;
     }
 
     fn is_resting(&self) -> bool {
@@ -213,8 +212,16 @@ impl Hosts {
             .cloned()
     }
 
-    /// Passes a host over for a while, which doubles each time it fails again.
-    pub fn rest(&self, host: &Host, error: &Error) {
+    pub fn attempt<'a>(&'a self, host: &'a Host) -> Attempt<'a> {
+        Attempt {
+            hosts: self,
+            host,
+            started: Some(Instant::now()),
+        }
+    }
+
+    /// Passes a host over for a while, which grows with its failures and with the time they cost.
+    fn rest(&self, host: &Host, cause: &dyn Display, wasted: Duration) {
         let has_members = |cluster| !lock::<Cluster>(cluster).members.is_empty();
         if !self.cluster.as_ref().is_some_and(has_members) {
             return;
@@ -223,12 +230,39 @@ impl Hosts {
         let rest = &mut lock(&host.state).rest;
         let length = match *rest {
             Some((_, length)) if was_resting => length,
-            Some((_, length)) => LONGEST_REST.min(length * 2),
+            Some((_, length)) => length * 2,
             None => SHORTEST_REST,
         };
+        let length = length.max(wasted * 5).min(LONGEST_REST);
         *rest = Some((Instant::now(), length));
         if !was_resting {
-            tracing::warn!(%error, "passing over {} for {length:?}", host.name());
+            tracing::warn!(%cause, "passing over {} for {length:.0?}", host.name());
+        }
+    }
+}
+
+/// One request's stay with a host.
+pub struct Attempt<'a> {
+    hosts: &'a Hosts,
+    host: &'a Host,
+    started: Option<Instant>,
+}
+
+impl Attempt<'_> {
+    pub fn end(mut self, outage: Option<&Error>) {
+        match outage.zip(self.started.take()) {
+            Some((error, started)) => self.hosts.rest(self.host, error, started.elapsed()),
+            None => lock(&self.host.state).rest = None,
+        }
+    }
+}
+
+/// The runtime ends a call that takes too long by dropping it.
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        let waited = self.started.map(|started| started.elapsed());
+        if let Some(waited) = waited.filter(|waited| *waited >= HANGING) {
+            self.hosts.rest(self.host, &"it does not answer", waited);
         }
     }
 }
@@ -260,9 +294,13 @@ mod tests {
     fn members_take_turns_and_the_configured_host_stands_in() {
         let hosts = cluster(&["a", "B", "a"]);
         assert_eq!(choices(&hosts), ["a", "a", "b", "b"]);
-        hosts.rest(&hosts.first_choice(Some("a")), &Error::Cut);
+        hosts
+            .attempt(&hosts.first_choice(Some("a")))
+            .end(Some(&Error::Cut));
         assert_eq!(choices(&hosts), ["b"; 4]);
-        hosts.rest(&hosts.first_choice(Some("a")), &Error::Cut);
+        hosts
+            .attempt(&hosts.first_choice(Some("a")))
+            .end(Some(&Error::Cut));
         assert_eq!(choices(&hosts), ["door"; 4]);
     }
 
@@ -272,12 +310,22 @@ mod tests {
         let mut names: Vec<_> = (0..6)
             .map(|_| {
                 let host = hosts.first_choice(None);
-                hosts.rest(&host, &Error::Cut);
+                hosts.attempt(&host).end(Some(&Error::Cut));
                 host.name().to_owned()
             })
             .collect();
         names.sort();
         assert_eq!(names, ["a", "a", "b", "b", "door", "door"]);
+    }
+
+    #[test]
+    fn a_host_that_hangs_is_passed_over() {
+        let hosts = cluster(&["a", "b"]);
+        let host = hosts.first_choice(Some("a"));
+        drop(hosts.attempt(&host));
+        assert_eq!(choices(&hosts), ["a", "a", "b", "b"]);
+        hosts.attempt(&host).started = Instant::now().checked_sub(HANGING);
+        assert_eq!(choices(&hosts), ["b"; 4]);
     }
 
     #[test]

@@ -8,8 +8,6 @@ mod login;
 mod request;
 mod tls;
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use ml_pulsar_sdk::describe;
 use ml_pulsar_sdk::http::{self, HttpError};
@@ -24,8 +22,6 @@ use hosts::{Host, Hosts};
 use login::Login;
 pub use request::{JSON, Request, count_fitting};
 
-/// MarkLogic closes an idle connection after 5 s.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// The limit on replies that hold no documents.
 pub const SMALL_REPLY: usize = 16 << 20;
 
@@ -40,12 +36,7 @@ impl Client {
     pub fn new(connection: &Connection) -> Result<Self, Vec<Problem>> {
         let Connection { address, login, .. } = connection;
         let mut problems = Problems::default();
-        let timeout = Duration::from_secs(address.timeout_seconds.get().into());
-        let http = problems.check(tls::http_client(connection, |builder| {
-            builder
-                .pool_idle_timeout(IDLE_TIMEOUT)
-                .read_timeout(timeout)
-        }));
+        let http = problems.check(tls::http_client(connection));
         // Progress Data Cloud's hosts cannot be reached from outside.
         let direct =
             address.connection_type == ConnectionType::Direct && login.scheme != Scheme::Cloud;
@@ -106,16 +97,9 @@ impl Client {
         let mut tried = Vec::new();
         let mut host = self.hosts.first_choice(request.host.as_deref());
         loop {
+            let attempt = self.hosts.attempt(&host);
             let result = self.send_to(&host, request).await;
-            match &result {
-                Err(error @ (Error::Unreachable { .. } | Error::Interrupted(_))) => {
-                    self.hosts.rest(&host, error);
-                }
-                Err(error @ Error::Refused(refusal)) if refusal.is_outage() => {
-                    self.hosts.rest(&host, error);
-                }
-                _ => host.answered(),
-            }
+            attempt.end(result.as_ref().err().filter(|error| error.is_outage()));
             tried.push(host);
             if matches!(result, Err(Error::Unreachable { .. }))
                 && let Some(next) = self.hosts.next_choice(&tried)

@@ -1,22 +1,22 @@
 //! Turns the TLS keys into an HTTP client.
 
 use std::path::Path;
+use std::time::Duration;
 
 use ml_pulsar_sdk::settings::{Problem, Secret};
 use ml_pulsar_sdk::tls::{Identity, TlsError, TlsSettings, Trust, Version, read_certificates};
 use ml_pulsar_sdk::{describe, http};
-use reqwest::ClientBuilder;
 
 use crate::settings::{Connection, HostNameVerifier, Scheme, TlsVersion};
+
+/// MarkLogic closes an idle connection after 5 s.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub fn is_used(Connection { login, tls, .. }: &Connection) -> bool {
     tls.enabled || tls.trust_anything || matches!(login.scheme, Scheme::Certificate | Scheme::Cloud)
 }
 
-pub fn http_client(
-    connection: &Connection,
-    configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
-) -> Result<reqwest::Client, Problem> {
+pub fn http_client(connection: &Connection) -> Result<reqwest::Client, Problem> {
     let builder = http::builder(Some(&settings(connection)?)).map_err(|error| {
         let is = |setting: &Option<_>| match &error {
             TlsError::Unreadable { path, .. } | TlsError::Unusable { path, .. } => {
@@ -32,7 +32,7 @@ pub fn http_client(
         };
         Problem::new(key, format!("cannot be used: {error}"))
     })?;
-    let client = configure(builder).build();
+    let client = builder.pool_idle_timeout(IDLE_TIMEOUT).build();
     client.map_err(|error| Problem::new("mlSSL", format!("cannot be used: {}", describe(&error))))
 }
 

@@ -1,4 +1,4 @@
-use std::num::{NonZeroU16, NonZeroU32};
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use ml_pulsar_sdk::settings::Secret;
@@ -55,9 +55,6 @@ ml_pulsar_sdk::settings! {
         /// `DIRECT` spreads requests over the cluster's hosts, and `GATEWAY` uses only the given one.
         #[key = "mlConnectionType", default = "DIRECT", routes_secrets = true]
         connection_type: ConnectionType,
-        /// How long to wait for a reply, or for more of it.
-        #[key = "mlTimeoutSeconds", default = "300"]
-        timeout_seconds: NonZeroU32,
     }
 }
 

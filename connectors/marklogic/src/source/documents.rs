@@ -1,5 +1,6 @@
 //! Plans a run over the documents that match a query: one snapshot, and a split for each forest.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use bytes::Bytes;
@@ -21,7 +22,7 @@ use crate::error::Error;
 use crate::settings::{Problems, SourceSettings};
 
 pub struct DocumentSource {
-    pub client: Client,
+    pub client: Arc<Client>,
     query: Query,
     filtered: bool,
     pub transform: Vec<(String, String)>,
@@ -55,7 +56,7 @@ impl DocumentSource {
         let transform = problems.check(settings.transfer.transform_parameters());
         problems.finish(|| {
             Some(Self {
-                client: client?,
+                client: Arc::new(client?),
                 query: query?,
                 filtered: settings.query.filtered,
                 transform: transform?,

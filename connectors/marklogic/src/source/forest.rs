@@ -1,14 +1,14 @@
 //! Reads one forest in the order of its URIs, with several requests in flight.
 
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use futures::stream::{FuturesOrdered, StreamExt};
 use ml_pulsar_sdk::source::Page;
 use ml_pulsar_sdk::{Key, Record};
 use reqwest::{Method, Response};
 use serde::{Deserialize, Serialize};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::documents::{DocumentSource, Run};
 use super::{ITEM_LIMIT, PAGE_LIMIT, Reader, fitting_count, store};
@@ -67,6 +67,9 @@ impl Uris {
     }
 }
 
+/// A task, so that it goes on while the reader waits for something else.
+type Fetch = AbortOnDropHandle<Result<Fetched, Error>>;
+
 struct Fetched {
     uris: Uris,
     count: usize,
@@ -88,7 +91,7 @@ pub struct ForestReader<'a> {
     listed: Uris,
     listed_up_to: Option<String>,
     listed_all: bool,
-    fetches: FuturesOrdered<BoxFuture<'a, Result<Fetched, Error>>>,
+    fetches: VecDeque<Fetch>,
     /// What is left of a request whose reply was too large. It comes before `fetches`.
     left_over: Uris,
     /// How many documents fit in a page, going by the last one.
@@ -104,7 +107,7 @@ impl<'a> ForestReader<'a> {
             listed: Uris::default(),
             listed_up_to: position.after.clone(),
             listed_all: false,
-            fetches: FuturesOrdered::new(),
+            fetches: VecDeque::new(),
             left_over: Uris::default(),
             count: FIRST_COUNT.min(source.batch_size),
             position,
@@ -143,16 +146,16 @@ impl<'a> ForestReader<'a> {
             .accept_multipart()
     }
 
-    async fn next_fetched(&mut self) -> Result<Option<Fetched>, Error> {
+    async fn next_fetch(&mut self) -> Result<Option<Fetch>, Error> {
         let source = self.source;
         if !self.left_over.0.is_empty() {
-            let fetch = fetch(
+            let request = self.document_request();
+            return Ok(Some(fetch(
                 source,
-                self.document_request(),
+                request,
                 &mut self.left_over,
                 self.count,
-            );
-            return fetch.await.map(Some);
+            )));
         }
         let share = || (source.threads / source.readers.load(Ordering::Relaxed)).max(1);
         while !self.listed_all && self.fetches.len() < share() {
@@ -168,22 +171,18 @@ impl<'a> ForestReader<'a> {
                 self.fetches.push_back(fetch);
             }
         }
-        self.fetches.next().await.transpose()
+        Ok(self.fetches.pop_front())
     }
 }
 
 /// Asks for the first documents of `listed`, `most` of them at most.
-fn fetch<'a>(
-    source: &'a DocumentSource,
-    request: Request,
-    listed: &mut Uris,
-    most: usize,
-) -> BoxFuture<'a, Result<Fetched, Error>> {
+fn fetch(source: &DocumentSource, request: Request, listed: &mut Uris, most: usize) -> Fetch {
     let count = count_fitting(&request, listed.iter().take(most), "&uri=".len());
     let uris = listed.take(count);
     let request = request.repeated("uri", uris.iter());
-    Box::pin(async move {
-        let response = source.client.send(&request).await?;
+    let client = source.client.clone();
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        let response = client.send(&request).await?;
         let is_small = response
             .content_length()
             .is_some_and(|it| it <= PAGE_LIMIT as u64);
@@ -196,7 +195,7 @@ fn fetch<'a>(
             }
         };
         Ok(Fetched { uris, count, reply })
-    })
+    }))
 }
 
 fn record(part: Part<'_>) -> Result<Record, Error> {
@@ -211,7 +210,9 @@ fn record(part: Part<'_>) -> Result<Record, Error> {
 
 impl Reader for ForestReader<'_> {
     async fn next_page(&mut self) -> Result<Option<Page>, Error> {
-        while let Some(Fetched { uris, count, reply }) = self.next_fetched().await? {
+        while let Some(fetch) = self.next_fetch().await? {
+            let fetched = fetch.await.map_err(|it| Error::Interrupted(it.to_string()));
+            let Fetched { uris, count, reply } = fetched??;
             let (content_type, body) = match reply {
                 Reply::Read(reply) => reply,
                 Reply::Waiting(response) => {
@@ -238,7 +239,7 @@ impl Reader for ForestReader<'_> {
     }
 
     async fn renew(&mut self) -> Result<(), Error> {
-        self.fetches = FuturesOrdered::new();
+        self.fetches.clear();
         (self.listed, self.left_over) = Default::default();
         (self.listed_up_to, self.listed_all) = (self.position.after.clone(), false);
         self.position.timestamp = Some(self.source.snapshot(&self.run.query).await?);
