@@ -1,5 +1,6 @@
 //! Runs Pulsar IO connectors without the Java runtime, and without losing or doubling a record.
 
 pub mod broker;
+pub mod control;
 pub mod definition;
 pub mod runtime;

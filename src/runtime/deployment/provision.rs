@@ -107,16 +107,19 @@ impl Deployment {
         Ok(())
     }
 
-    async fn delete_journals_from(&self, first: u32) -> Result<(), Error> {
-        let admin = self.client.admin();
+    /// The instances that have a journal.
+    pub async fn journals_found(&self) -> Result<Vec<u32>, Error> {
+        let topics = self.client.admin().topics(&self.journals).await?;
         let prefix = format!("{}-", self.incarnation);
-        for topic in admin.topics(&self.journals).await? {
-            let instance = topic
-                .local_name()
-                .strip_prefix(&prefix)
-                .map(str::parse::<u32>);
-            if instance.is_some_and(|instance| instance.is_ok_and(|it| it >= first)) {
-                admin.delete_topic(&topic).await?;
+        let instance = |topic: &TopicName| topic.local_name().strip_prefix(&prefix)?.parse().ok();
+        Ok(topics.iter().filter_map(instance).collect())
+    }
+
+    async fn delete_journals_from(&self, first: u32) -> Result<(), Error> {
+        for instance in self.journals_found().await? {
+            if instance >= first {
+                let topic = self.journal_topic(instance);
+                self.client.admin().delete_topic(&topic).await?;
             }
         }
         Ok(())

@@ -1,0 +1,75 @@
+//! Runs one connector in this process, without the catalog.
+
+use futures::future::try_join_all;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::Error;
+use super::topics::Topics;
+use crate::broker::{Client, Namespace};
+use crate::definition::{Access, Definition, Registry};
+use crate::runtime::{Deployment, Instance, Monitor, Orders, Plugin, State};
+
+/// Journals are found again by incarnations derived from this, so it can never change.
+const INCARNATIONS: Uuid = Uuid::from_u128(0x6f1d_52c4_8a37_4e0b_9c65_d2e8_41b7_a093);
+
+/// Goes on where the last run of this name ended, until `stop` or until an instance fails.
+pub async fn run_alone(
+    client: Client,
+    state_namespace: Namespace,
+    definition: Definition,
+    registry: Registry,
+    stop: CancellationToken,
+) -> Result<(), Error> {
+    let topics = Topics::new(client, state_namespace);
+    let job = definition.job()?;
+    let instances = job.instances();
+    let identity = format!("{} {}", definition.kind(), definition.name());
+    let deployment = topics.deployment(Uuid::new_v5(&INCARNATIONS, identity.as_bytes()), job);
+    let build = || definition.build(&registry, &Access::unrestricted());
+
+    let plugin = build()?;
+    let preparing = prepare(&topics, &deployment, &plugin);
+    if stop
+        .run_until_cancelled(preparing)
+        .await
+        .transpose()?
+        .is_none()
+    {
+        return Ok(());
+    }
+    let (_orders, orders) = watch::channel(Orders::default());
+    let run = async |index| {
+        let monitor = Monitor::default();
+        let instance = Instance {
+            index,
+            plugin: build()?,
+            monitor: monitor.clone(),
+            orders: orders.clone(),
+            stop: stop.clone(),
+            ownership: None,
+        };
+        let span = tracing::error_span!("instance", index);
+        deployment.run(instance).instrument(span).await;
+        match monitor.report().state {
+            State::Failed { cause } => Err(Error::Invalid(cause)),
+            _ => Ok(()),
+        }
+    };
+    try_join_all((0..instances).map(run)).await.map(drop)
+}
+
+async fn prepare(topics: &Topics, deployment: &Deployment, plugin: &Plugin) -> Result<(), Error> {
+    topics.prepare_journals().await?;
+    let last_before = deployment.journals_found().await?.into_iter().max();
+    for notice in deployment.provision(plugin).await? {
+        tracing::warn!("{notice}");
+    }
+    if let Some(last) = last_before {
+        deployment.rescale(last + 1).await?;
+        deployment.revise().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+use crate::definition::{Invalid, Kind, Name};
+use crate::{broker, runtime};
+
+/// Where Java's worker has words for an error, these are they.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{} {} doesn't exist", kind.title(), name.name)]
+    NotFound { kind: Kind, name: Name },
+    /// The name is that of a source where a sink was asked for, or the reverse.
+    #[error("{} {} doesn't exist", kind.title(), name.name)]
+    OtherKind { kind: Kind, name: Name },
+    #[error("{} {} already exists", kind.title(), name.name)]
+    AlreadyExists { kind: Kind, name: Name },
+    #[error("{} {} doesn't have instance with id {index}", kind.title(), name.name)]
+    NoSuchInstance { kind: Kind, name: Name, index: u32 },
+    /// A start of what is started, or a stop of what is stopped.
+    #[error("Operation not permitted")]
+    AlreadyInState,
+    /// Asking again will not help.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{} {} is busy with an earlier operation that has not ended", kind.title(), name.name)]
+    Busy { kind: Kind, name: Name },
+    /// Asking again may help.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<Invalid> for Error {
+    fn from(error: Invalid) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<broker::Error> for Error {
+    fn from(error: broker::Error) -> Self {
+        use broker::Error::*;
+        match error {
+            TransactionsDisabled
+            | TopicNotFound(_)
+            | NotFound { .. }
+            | PermissionRefused { .. }
+            | TooLarge { .. }
+            | Refused { .. } => Self::Invalid(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+impl From<runtime::Error> for Error {
+    fn from(error: runtime::Error) -> Self {
+        use runtime::Error::*;
+        match error {
+            Broker(error) => error.into(),
+            Refused(_) | NoCheckpoint | UnreadableJournal(_) => Self::Invalid(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}

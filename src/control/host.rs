@@ -1,0 +1,110 @@
+//! A host's life, from joining the others to handing its work over.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use uuid::Uuid;
+
+use super::catalog::Identity;
+use super::presence::{self, Presence};
+use super::shared::{Builder, Shared};
+use super::store::{Store, stopping};
+use super::supervisor::{self, Supervisor};
+use super::topics::Topics;
+use super::{Error, janitor, steward};
+use crate::broker::{Client, Namespace};
+use crate::definition::{Access, Registry};
+
+/// If Pulsar is out of reach, the other hosts find out by the silence.
+const LEAVE_LIMIT: Duration = Duration::from_secs(3);
+
+pub struct HostSettings {
+    pub client: Client,
+    /// Hosts that name the same one share their connectors.
+    pub state_namespace: Namespace,
+    /// A host takes over at once from an earlier one with its id.
+    pub id: String,
+    pub registry: Registry,
+    pub access: Access,
+}
+
+/// Dropping the future of any operation is safe, and has the effect of a crash at that point.
+#[derive(Clone)]
+pub struct Host {
+    pub(super) shared: Arc<Shared>,
+    /// Ends the host's tasks with its last handle.
+    _tasks: Arc<DropGuard>,
+}
+
+impl Host {
+    /// Returns at once, and waits in the background for as long as Pulsar takes to answer.
+    pub fn start(settings: HostSettings) -> Self {
+        let topics = Topics::new(settings.client, settings.state_namespace);
+        let (store, follower) = Store::new(topics.clone());
+        let (presence, questions) = Presence::new();
+        let shared = Arc::new(Shared {
+            identity: Identity {
+                host: settings.id,
+                process: Uuid::new_v4(),
+            },
+            topics,
+            store,
+            presence,
+            supervisor: Supervisor::default(),
+            builder: Builder::new(settings.registry, settings.access),
+            holds: watch::Sender::default(),
+            closing: CancellationToken::new(),
+        });
+        let tasks: [BoxFuture<'static, ()>; 5] = [
+            follower.run().boxed(),
+            presence::attend(shared.clone(), questions).boxed(),
+            steward::tend(shared.clone()).boxed(),
+            supervisor::supervise(shared.clone()).boxed(),
+            janitor::sweep(shared.clone()).boxed(),
+        ];
+        let end = CancellationToken::new();
+        for task in tasks {
+            tokio::spawn(end.clone().run_until_cancelled_owned(task));
+        }
+        let _tasks = Arc::new(end.drop_guard());
+        Self { shared, _tasks }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.readiness().is_ok()
+    }
+
+    /// Why the host cannot take work and requests, if it cannot.
+    pub fn readiness(&self) -> Result<(), Error> {
+        let shared = &self.shared;
+        if shared.closing.is_cancelled() {
+            return Err(stopping());
+        }
+        shared.store.check_link()?;
+        shared.is_member().then_some(()).ok_or_else(|| {
+            let id = &shared.identity.host;
+            Error::Unavailable(format!("This process has not joined the hosts as {id}"))
+        })
+    }
+
+    /// Drains every instance. Each starts on another host as soon as it has stopped here.
+    pub async fn shutdown(&self) {
+        let shared = &self.shared;
+        shared.closing.cancel();
+        let mut running = shared.supervisor.running.subscribe();
+        _ = running.wait_for(|running| running.is_empty()).await;
+        let leaving = shared.store.transact(|draft| {
+            let hosts = &mut draft.hosts;
+            hosts.retain(|_, member| member.process != shared.identity.process);
+            Ok(())
+        });
+        if !matches!(timeout(LEAVE_LIMIT, leaving).await, Ok(Ok(()))) {
+            tracing::warn!("could not tell the other hosts that this one has left");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Removes connectors: those that are deleted, and what a create that was cut short has made.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use super::Error;
+use super::catalog::{Catalog, Phase};
+use super::held::Held;
+use super::shared::Shared;
+use crate::definition::{Kind, Name};
+use crate::runtime::{Backoff, Cleanup};
+
+const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
+
+/// Removes what a held entry that is not live has in Pulsar, and then the entry. Gives notices.
+pub async fn remove(shared: &Shared, held: &Held) -> Result<Vec<String>, Error> {
+    let entry = held.entry()?;
+    let definition = shared.store.peek().definition(held.name())?;
+    let cleanup = match entry.phase {
+        Phase::Reserved => Cleanup::Never,
+        Phase::Subscribing => Cleanup::Always,
+        Phase::Live | Phase::Deleted => definition.cleanup(),
+    };
+    let deployment = shared
+        .topics
+        .deployment(entry.incarnation, definition.job()?);
+    held.pause().await?;
+    let notices = held.during(deployment.remove(cleanup)).await?;
+    let forget = |draft: &mut Catalog| draft.remove(held.name());
+    held.finish(|_| {}, forget).await?;
+    Ok(notices)
+}
+
+/// Takes up the removals that nobody is seeing to.
+pub async fn sweep(shared: Arc<Shared>) {
+    let mut removals = JoinSet::new();
+    loop {
+        let mut found = None;
+        let finding = shared.store.until(|catalog| {
+            found = abandoned(catalog).filter(|_| catalog.has_member(&shared.identity));
+            found.is_some()
+        });
+        finding.await;
+        let Some((kind, name)) = found else { continue };
+        let still_abandoned = |draft: &mut Catalog| match abandoned(draft) {
+            Some((_, first)) if first == name => Ok(()),
+            _ => Err(Error::AlreadyInState),
+        };
+        match Held::take(&shared, kind, &name, still_abandoned).await {
+            Ok(held) => _ = removals.spawn(insist(shared.clone(), held)),
+            Err(Error::AlreadyInState) => {}
+            Err(_) => RETRY.clone().wait().await,
+        }
+        while removals.try_join_next().is_some() {}
+    }
+}
+
+fn abandoned(catalog: &Catalog) -> Option<(Kind, Name)> {
+    let mut entries = catalog.entries.iter();
+    let (name, entry) = entries.find(|(_, entry)| !entry.is_live() && entry.hold.is_none())?;
+    Some((entry.kind, name.clone()))
+}
+
+async fn insist(shared: Arc<Shared>, held: Held) {
+    let (name, mut backoff) = (held.name(), RETRY);
+    while held.entry().is_ok() {
+        match remove(&shared, &held).await {
+            Ok(notices) => {
+                tracing::info!("removed what was left of {name}");
+                return notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+            }
+            Err(error) => tracing::warn!("cannot yet remove what is left of {name}: {error}"),
+        }
+        backoff.wait().await;
+    }
+}

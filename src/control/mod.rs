@@ -1,0 +1,35 @@
+//! Many hosts as one, with no coordinator but Pulsar.
+//!
+//! The `catalog` is a `log` of changes that every host's `follower` applies in order. Whoever
+//! changes it through the `store` also decides the `placement`. On each host a `supervisor` runs what
+//! is assigned there, `presence` finds out who has fallen silent, a `steward` writes both back, and
+//! a `janitor` finishes the removals that were cut short.
+
+mod alone;
+mod catalog;
+mod error;
+mod follower;
+mod held;
+mod host;
+mod janitor;
+mod lifecycle;
+mod log;
+mod operations;
+mod placement;
+mod presence;
+mod roll;
+mod shared;
+mod status;
+mod steward;
+mod store;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+mod topics;
+mod wire;
+
+pub use alone::run_alone;
+pub use error::Error;
+pub use host::{Host, HostSettings};
+pub use status::{InstanceStatus, LocalReport};
+pub use topics::DEFAULT_STATE_NAMESPACE;

@@ -1,0 +1,187 @@
+//! What an operator can ask of a connector that exists.
+
+use tokio::time::timeout;
+
+use super::catalog::{Catalog, Entry, Slot};
+use super::held::{Held, WAIT_LIMIT};
+use super::{Error, Host};
+use crate::definition::{Definition, Kind, Name};
+use crate::runtime::{DeadLetterPage, Deployment, Offsets, ResetTo, RunRecord};
+
+impl Host {
+    pub async fn get(&self, kind: Kind, name: &Name) -> Result<Definition, Error> {
+        self.shared.store.catch_up().await?;
+        let catalog = self.shared.store.peek();
+        catalog.find(kind, name)?;
+        catalog.definition(name)
+    }
+
+    /// Short names, in order.
+    pub async fn list(
+        &self,
+        kind: Kind,
+        tenant: &str,
+        namespace: &str,
+    ) -> Result<Vec<String>, Error> {
+        self.shared.store.catch_up().await?;
+        let catalog = self.shared.store.peek();
+        let names = catalog.entries.keys();
+        Ok(names
+            .filter(|name| name.tenant == tenant && name.namespace == namespace)
+            .filter(|name| catalog.find(kind, name).is_ok())
+            .map(|name| name.name.clone())
+            .collect())
+    }
+
+    /// `None` means every instance, here and in the next two.
+    pub async fn start_instances(
+        &self,
+        kind: Kind,
+        name: &Name,
+        instance: Option<u32>,
+    ) -> Result<(), Error> {
+        self.steer(kind, name, instance, |slots| set_stopped(slots, false))
+            .await
+    }
+
+    pub async fn stop_instances(
+        &self,
+        kind: Kind,
+        name: &Name,
+        instance: Option<u32>,
+    ) -> Result<(), Error> {
+        self.steer(kind, name, instance, |slots| set_stopped(slots, true))
+            .await
+    }
+
+    pub async fn restart_instances(
+        &self,
+        kind: Kind,
+        name: &Name,
+        instance: Option<u32>,
+    ) -> Result<(), Error> {
+        let restart = |slots: &mut [Slot]| {
+            for slot in slots {
+                slot.stopped = false;
+                slot.recall();
+            }
+            Ok(())
+        };
+        self.steer(kind, name, instance, restart).await
+    }
+
+    /// Asks a source for a run. The first whose `trigger` is at least the number given answers it.
+    pub async fn trigger(&self, name: &Name) -> Result<u64, Error> {
+        self.edit(Kind::Source, name, |entry| {
+            require_started(name, entry)?;
+            entry.triggers += 1;
+            Ok(entry.triggers)
+        })
+        .await
+    }
+
+    pub async fn runs(&self, name: &Name) -> Result<Vec<RunRecord>, Error> {
+        Ok(self.deployment(Kind::Source, name).await?.runs().await?)
+    }
+
+    pub async fn offsets(&self, kind: Kind, name: &Name) -> Result<Offsets, Error> {
+        Ok(self.deployment(kind, name).await?.offsets().await?)
+    }
+
+    /// Instances that were running stop for it, and start again afterwards.
+    pub async fn reset_offsets(&self, kind: Kind, name: &Name, to: ResetTo) -> Result<(), Error> {
+        let held = Held::take_live(&self.shared, kind, name).await?;
+        let deployment = self.deployment(kind, name).await?;
+        held.pause().await?;
+        held.during(deployment.reset_offsets(to)).await?;
+        held.finish(|_| {}, |_| {}).await
+    }
+
+    pub async fn dead_letters(&self, name: &Name, limit: usize) -> Result<DeadLetterPage, Error> {
+        let deployment = self.deployment(Kind::Sink, name).await?;
+        Ok(deployment.dead_letters(limit).await?)
+    }
+
+    /// Has a sink try its present dead letters again. `false` if it has none.
+    pub async fn replay(&self, name: &Name) -> Result<bool, Error> {
+        let held = Held::take_live(&self.shared, Kind::Sink, name).await?;
+        let deployment = self.deployment(Kind::Sink, name).await?;
+        let last = held.during(deployment.last_dead_letter()).await?;
+        let order = |entry: &mut Entry| entry.replay_through = last.or(entry.replay_through);
+        held.finish(order, |_| {}).await?;
+        Ok(last.is_some())
+    }
+
+    /// Waits for recalled instances to stop. The order stands even if they take too long.
+    pub(super) async fn settle(&self, name: &Name) {
+        let is_settled = |catalog: &Catalog| {
+            let mut assignments = catalog
+                .entries
+                .get(name)
+                .into_iter()
+                .flat_map(Entry::assignments);
+            assignments.all(|(_, assignment)| !assignment.recalled)
+        };
+        _ = timeout(WAIT_LIMIT, self.shared.store.until(is_settled)).await;
+    }
+
+    async fn steer(
+        &self,
+        kind: Kind,
+        name: &Name,
+        instance: Option<u32>,
+        edit: impl Fn(&mut [Slot]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let editing = self.edit(kind, name, |entry| {
+            let Some(index) = instance else {
+                return edit(&mut entry.slots);
+            };
+            let name = name.clone();
+            let slot = entry.slots.get_mut(index as usize);
+            let slot = slot.ok_or(Error::NoSuchInstance { kind, name, index })?;
+            edit(std::slice::from_mut(slot))
+        });
+        editing.await?;
+        self.settle(name).await;
+        Ok(())
+    }
+
+    async fn edit<T>(
+        &self,
+        kind: Kind,
+        name: &Name,
+        edit: impl Fn(&mut Entry) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let store = &self.shared.store;
+        store.catch_up().await?;
+        let editing = |draft: &mut Catalog| edit(draft.find_mut(kind, name)?);
+        store.transact(editing).await
+    }
+
+    async fn deployment(&self, kind: Kind, name: &Name) -> Result<Deployment, Error> {
+        self.shared.store.catch_up().await?;
+        let catalog = self.shared.store.peek();
+        let incarnation = catalog.find(kind, name)?.incarnation;
+        let topics = &self.shared.topics;
+        Ok(topics.deployment(incarnation, catalog.definition(name)?.job()?))
+    }
+}
+
+fn set_stopped(slots: &mut [Slot], stopped: bool) -> Result<(), Error> {
+    if slots.iter().all(|slot| slot.stopped == stopped) {
+        return Err(Error::AlreadyInState);
+    }
+    slots.iter_mut().for_each(|slot| slot.stopped = stopped);
+    Ok(())
+}
+
+fn require_started(name: &Name, entry: &Entry) -> Result<(), Error> {
+    match entry.slots.iter().any(|slot| slot.stopped) {
+        true => Err(Error::Invalid(format!(
+            "{} {} is stopped; start it first",
+            entry.kind.title(),
+            name.name
+        ))),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,103 @@
+//! What the tasks and operations of one host have in common.
+
+use std::collections::BTreeSet;
+
+use serde_json::value::to_raw_value;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::Error;
+use super::catalog::{Catalog, Document, Entry, Identity};
+use super::presence::Presence;
+use super::store::Store;
+use super::supervisor::Supervisor;
+use super::topics::Topics;
+use crate::definition::{Access, Definition, Kind, Name, Registry};
+use crate::runtime::Plugin;
+
+pub struct Shared {
+    pub identity: Identity,
+    pub topics: Topics,
+    pub store: Store,
+    pub presence: Presence,
+    pub supervisor: Supervisor,
+    pub builder: Builder,
+    /// The holds whose operations are still under way here.
+    pub holds: watch::Sender<BTreeSet<Uuid>>,
+    /// Cancelled when the host begins to drain.
+    pub closing: CancellationToken,
+}
+
+impl Shared {
+    pub fn is_member(&self) -> bool {
+        self.store.peek().has_member(&self.identity)
+    }
+}
+
+/// Builds connectors off the async threads, since that reads files, and only a few at a time.
+pub struct Builder {
+    registry: Registry,
+    access: Access,
+    turns: Semaphore,
+}
+
+impl Builder {
+    const AT_ONCE: usize = 4;
+
+    pub fn new(registry: Registry, access: Access) -> Self {
+        Self {
+            registry,
+            access,
+            turns: Semaphore::new(Self::AT_ONCE),
+        }
+    }
+
+    pub async fn build(&self, definition: &Definition) -> Result<Plugin, Error> {
+        let _turn = self.turns.acquire().await;
+        let (registry, access) = (self.registry.clone(), self.access.clone());
+        let definition = definition.clone();
+        let built = tokio::task::spawn_blocking(move || definition.build(&registry, &access));
+        Ok(built.await.map_err(|_| panicked())??)
+    }
+}
+
+/// The panic's own text is left out, as nobody has checked it for secrets.
+pub fn panicked() -> Error {
+    Error::Invalid("the connector panicked; the host's log has the details".into())
+}
+
+impl Document {
+    pub fn of(definition: &Definition) -> Result<Self, Error> {
+        let json = to_raw_value(definition).map_err(|error| Error::Invalid(error.to_string()))?;
+        Ok(Self(json.into()))
+    }
+}
+
+/// The catalog as operations see it.
+impl Catalog {
+    pub fn find(&self, kind: Kind, name: &Name) -> Result<&Entry, Error> {
+        let name = name.clone();
+        match self.entries.get(&name).filter(|entry| entry.is_live()) {
+            Some(entry) if entry.kind == kind => Ok(entry),
+            Some(_) => Err(Error::OtherKind { kind, name }),
+            None => Err(Error::NotFound { kind, name }),
+        }
+    }
+
+    pub fn find_mut(&mut self, kind: Kind, name: &Name) -> Result<&mut Entry, Error> {
+        let found = self.find(kind, name)?.clone();
+        Ok(self.entries.entry(name.clone()).or_insert(found))
+    }
+
+    /// Serde's own message could quote a secret.
+    pub fn definition(&self, name: &Name) -> Result<Definition, Error> {
+        let document = self.definitions.get(name);
+        let read = document.and_then(|document| serde_json::from_str(document.0.get()).ok());
+        read.ok_or_else(|| {
+            Error::Invalid(format!(
+                "this host cannot read the definition of {name}; a newer release may have written it"
+            ))
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! This host's copy of the catalog, and the only way to change it.
+
+use std::time::Duration;
+
+use tokio::sync::{Mutex, mpsc, oneshot, watch};
+use tokio::time::timeout;
+
+use super::Error;
+use super::catalog::{Catalog, Change};
+use super::follower::Follower;
+use super::placement::place;
+use super::topics::Topics;
+
+/// Long enough to sit out a topic's move between brokers.
+const READ_LIMIT: Duration = Duration::from_secs(5);
+const WRITE_LIMIT: Duration = Duration::from_secs(30);
+const WAITING_READS: usize = 256;
+
+/// Whether the copy is being kept up to date.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// It has never been read, for this reason.
+    Starting(String),
+    Up,
+    Down(String),
+}
+
+pub struct Proposal {
+    pub change: Change,
+    /// Whether the change won its revision.
+    pub outcome: oneshot::Sender<bool>,
+}
+
+pub struct Store {
+    catalog: watch::Receiver<Catalog>,
+    link: watch::Receiver<Link>,
+    reads: mpsc::Sender<oneshot::Sender<()>>,
+    /// Locked, so that this host's changes do not race each other.
+    proposals: Mutex<mpsc::Sender<Proposal>>,
+}
+
+impl Store {
+    /// The store answers only while its follower runs.
+    pub fn new(topics: Topics) -> (Self, Follower) {
+        let (catalog_sender, catalog) = watch::channel(Catalog::default());
+        let (link_sender, link) =
+            watch::channel(Link::Starting("it is reading the catalog".into()));
+        let (reads, read_receiver) = mpsc::channel(WAITING_READS);
+        let (proposals, proposal_receiver) = mpsc::channel(1);
+        let store = Self {
+            catalog,
+            link,
+            reads,
+            proposals: Mutex::new(proposals),
+        };
+        let requests = (read_receiver, proposal_receiver);
+        let follower = Follower::new(topics, catalog_sender, link_sender, requests);
+        (store, follower)
+    }
+
+    /// The copy as it stands, which may be behind.
+    pub fn peek(&self) -> watch::Ref<'_, Catalog> {
+        self.catalog.borrow()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<Catalog> {
+        self.catalog.clone()
+    }
+
+    pub async fn until(&self, holds: impl FnMut(&Catalog) -> bool) {
+        if self.watch().wait_for(holds).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    pub async fn until_linked(&self) {
+        _ = self.link.clone().wait_for(|link| *link == Link::Up).await;
+    }
+
+    pub fn check_link(&self) -> Result<(), Error> {
+        match &*self.link.borrow() {
+            Link::Up => Ok(()),
+            Link::Starting(cause) => Err(Error::Unavailable(format!(
+                "The host is still starting: {cause}"
+            ))),
+            Link::Down(cause) => Err(Error::Unavailable(cause.clone())),
+        }
+    }
+
+    /// Brings in every change that any host had completed before this call.
+    pub async fn catch_up(&self) -> Result<(), Error> {
+        if matches!(*self.link.borrow(), Link::Starting(_)) {
+            self.check_link()?;
+        }
+        let asking = async {
+            loop {
+                let (done, answer) = oneshot::channel();
+                self.reads.send(done).await.map_err(|_| stopping())?;
+                if answer.await.is_ok() {
+                    return Ok(());
+                }
+            }
+        };
+        let answer = timeout(READ_LIMIT, asking).await;
+        answer.map_err(|_| Error::Unavailable(self.why_no_answer()))?
+    }
+
+    /// Stores what `edit` does to a draft, with the instances placed to suit. Whenever another
+    /// host's change comes first, `edit` is called again on a new draft.
+    pub async fn transact<T>(
+        &self,
+        mut edit: impl FnMut(&mut Catalog) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let in_doubt = || {
+            let cause = self.why_no_answer();
+            Error::Unavailable(format!("{cause}; the change may or may not have been made"))
+        };
+        let trying = async {
+            let proposals = self.proposals.lock().await;
+            loop {
+                let before = self.peek().clone();
+                let mut draft = before.clone();
+                let value = edit(&mut draft)?;
+                place(&mut draft);
+                let Some(change) = before.change_to(&draft) else {
+                    return Ok(value);
+                };
+                let (outcome, won) = oneshot::channel();
+                let sent = proposals.send(Proposal { change, outcome }).await;
+                sent.map_err(|_| stopping())?;
+                if won.await.map_err(|_| in_doubt())? {
+                    return Ok(value);
+                }
+            }
+        };
+        timeout(WRITE_LIMIT, trying).await.map_err(|_| in_doubt())?
+    }
+
+    fn why_no_answer(&self) -> String {
+        match self.check_link() {
+            Ok(()) => "Pulsar did not answer in time about the catalog".into(),
+            Err(cause) => cause.to_string(),
+        }
+    }
+}
+
+pub fn stopping() -> Error {
+    Error::Unavailable("The host is shutting down".into())
+}
