@@ -9,6 +9,8 @@ import pytest
 
 from harness import Host, Process, Proxy, Pulsar, PulsarProxy, Standalone, unique
 
+pytest_plugins = ["harness.marklogic_fixtures"]
+
 RUNNING_PULSAR = "ML_PULSAR_TEST_PULSAR"
 STARTED = pytest.StashKey[list]()
 
