@@ -150,6 +150,10 @@ class MarkLogic:
             scope["timestamp"] = reply.headers["ML-Effective-Timestamp"]
 
 
+def stand_in_program() -> Path:
+    return built("ML_PULSAR_TEST_STAND_IN", "examples/marklogic-stand-in")
+
+
 class StandIn(MarkLogic):
     """A running stand-in. `integration/marklogic/README.md` lists its flags and switches.
 
@@ -168,7 +172,7 @@ class StandIn(MarkLogic):
         mutual_tls: bool = False,
         program: Path | None = None,
     ) -> None:
-        program = program or built("ML_PULSAR_TEST_STAND_IN", "examples/marklogic-stand-in")
+        program = program or stand_in_program()
         command = [str(program), f"--auth={auth}", f"--port={port or free_port()}", *flags]
         command += [f"--hosts={hosts}", f"--forests={forests}"]
         if tls:

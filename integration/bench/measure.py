@@ -1,0 +1,78 @@
+"""What a connector, the broker and the target spend while records arrive."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from harness import Process
+from harness.process import cpu_seconds
+
+POLL_SECONDS = 0.025
+PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Result:
+    """CPU is in seconds per million records."""
+
+    rate: float
+    cpu: float
+    broker_cpu: float
+    target_cpu: float
+    peak_mib: float
+
+    @property
+    def busy_cores(self) -> float:
+        return (self.cpu + self.broker_cpu + self.target_cpu) * self.rate / 1e6
+
+
+@dataclass(frozen=True)
+class Sample:
+    at: float
+    arrived: int
+    cpu: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Meter:
+    """`arrived` counts records at their destination."""
+
+    connector: Process
+    broker_pid: int
+    target_pid: int
+    arrived: Callable[[], int]
+
+    def sample(self) -> Sample:
+        arrived = self.arrived()
+        pids = (self.connector.pid, self.broker_pid, self.target_pid)
+        return Sample(time.monotonic(), arrived, [cpu_seconds(pid) for pid in pids])
+
+    def sample_at(self, records: int) -> Sample:
+        """The first sample in which that many have arrived."""
+        progress = sample = self.sample()
+        while sample.arrived < records:
+            if sample.arrived > progress.arrived:
+                progress = sample
+            if sample.at - progress.at > PATIENCE_SECONDS or not self.connector.running:
+                log = self.connector.log[-4000:]
+                raise RuntimeError(f"stuck at {sample.arrived} of {records} records\n{log}")
+            time.sleep(POLL_SECONDS)
+            sample = self.sample()
+        return sample
+
+    def between(self, first: Sample, last: Sample) -> Result:
+        records = last.arrived - first.arrived
+        if not records:
+            raise RuntimeError("too few records to measure")
+        cpu, broker, target = (
+            (after - before) * 1e6 / records
+            for before, after in zip(first.cpu, last.cpu, strict=True)
+        )
+        rate = records / (last.at - first.at)
+        return Result(rate, cpu, broker, target, self.connector.peak_rss_mib())
+
+    def expect(self, records: int) -> None:
+        """A figure counts only if nothing more arrives."""
+        time.sleep(0.5)
+        if (arrived := self.arrived()) != records:
+            raise RuntimeError(f"{arrived} records arrived in place of {records}")
