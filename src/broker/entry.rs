@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use bytes::Bytes;
 use ml_pulsar_sdk::Record;
 use pulsar::proto::MessageIdData;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,8 @@ pub struct Entry {
     pub producer_name: String,
     /// Milliseconds since the Unix epoch, by the producer's clock.
     pub publish_time: u64,
+    /// Names the schema of its messages in the topic's registry.
+    pub schema_version: Option<Bytes>,
     /// Never empty. Messages of a batch that are already acknowledged are left out.
     pub messages: Vec<Message>,
     /// Why the entry can never be read. Its one message then holds what payload there is.

@@ -55,6 +55,8 @@ pub enum Error {
     InvalidTransactionStatus { subject: String, cause: String },
     #[error("{0} holds an encrypted message, and ml-pulsar cannot decrypt messages")]
     Encrypted(String),
+    #[error("{subject} does not take this schema: {cause}")]
+    IncompatibleSchema { subject: String, cause: String },
     #[error("a message is too large for {subject}: {cause}")]
     TooLarge { subject: String, cause: String },
     #[error("the broker dropped a message for {0} instead of storing it")]
@@ -88,6 +90,7 @@ impl Refusal {
             Code::ServiceNotReady
             | Code::TooManyRequests
             | Code::TransactionCoordinatorNotFound => Error::NotReady { subject, cause },
+            Code::IncompatibleSchema => Error::IncompatibleSchema { subject, cause },
             Code::ProducerBusy => Error::ProducerBusy { subject, cause },
             Code::ProducerFenced => Error::ProducerFenced { subject, cause },
             Code::ConsumerBusy => Error::ConsumerBusy { subject, cause },

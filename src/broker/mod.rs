@@ -14,6 +14,7 @@ mod error;
 mod frame;
 mod options;
 mod producer;
+mod schema;
 mod session;
 mod topic;
 mod transaction;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt};
+use ml_pulsar_sdk::Schema;
 use pulsar::proto::command_lookup_topic_response::LookupType;
 use pulsar::proto::{self, base_command};
 use tokio::sync::OnceCell;
@@ -85,6 +86,25 @@ impl Session {
         topics.sort();
         topics.dedup();
         Ok(topics)
+    }
+
+    /// `None` if the registry lacks this version, or holds a kind that is unknown here.
+    pub async fn schema(&self, topic: &TopicName, version: &[u8]) -> Result<Option<Schema>> {
+        let ask = |request_id| {
+            command!(GetSchema, get_schema: proto::CommandGetSchema {
+                request_id,
+                topic: topic.to_string(),
+                schema_version: Some(version.to_vec()),
+            })
+        };
+        let reply = once_ready(|| async { self.any_broker().await?.request(topic, ask).await });
+        match reply.await {
+            Err(Error::TopicNotFound(_)) => Ok(None),
+            reply => Ok(expected(reply?.get_schema_response)?
+                .schema
+                .as_ref()
+                .and_then(super::schema::from_wire)),
+        }
     }
 
     /// Runs `open` on the broker that serves `topic`, and again if that broker was not ready.

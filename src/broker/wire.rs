@@ -37,6 +37,8 @@ pub struct EntryMetadata {
     pub event_time: u64,
     #[prost(bytes = "bytes", repeated, tag = "13")]
     pub encryption_keys: Vec<Bytes>,
+    #[prost(bytes = "bytes", tag = "16")]
+    pub schema_version: Bytes,
     #[prost(bool, tag = "17")]
     pub key_is_base64: bool,
     #[prost(bool, tag = "25")]

@@ -112,6 +112,11 @@ impl Definition {
             self.stores_position =
                 matches!(&plugin, Plugin::Sink(sink) if sink.repeats() == Repeats::StoresPosition);
             findings.keep(self.check_repeats(&plugin));
+            let notices = match &plugin {
+                Plugin::Sink(sink) => sink.notices(),
+                Plugin::Source(source) => source.notices(),
+            };
+            notices.into_iter().for_each(|it| findings.notice(it));
         }
         self.read_job(&mut findings);
         for (key, secret) in entries(self.get("secrets")) {

@@ -9,7 +9,7 @@ use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use ml_pulsar_sdk::settings::Secret;
 use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Repeats, Verdict};
 use ml_pulsar_sdk::source::{Page, Plan};
-use ml_pulsar_sdk::{Fault, Origin, Record, Sink, Source, async_trait};
+use ml_pulsar_sdk::{Decoding, Fault, Origin, Record, Sink, Source, async_trait};
 use serde_json::Value;
 use url::form_urlencoded::byte_serialize;
 
@@ -72,10 +72,18 @@ impl<T: ?Sized> Redacted<T> {
         Fault::new(self.1.redact(&fault.to_string()))
     }
 
+    fn redact_all(&self, texts: &[String]) -> Vec<String> {
+        texts.iter().map(|text| self.1.redact(text)).collect()
+    }
+
     fn verdict(&self, verdict: &mut Verdict) {
         match verdict {
             Verdict::Written => {}
-            Verdict::Retry(reason) | Verdict::Rejected(reason) | Verdict::Suspect(reason) => {
+            Verdict::Retry(reason)
+            | Verdict::Rejected(reason)
+            | Verdict::Suspect(reason)
+            | Verdict::Ignored(reason)
+            | Verdict::Blocked(reason) => {
                 *reason = self.1.redact(reason);
             }
         }
@@ -94,6 +102,10 @@ impl Sink for Redacted<dyn Sink> {
 
     fn limits(&self) -> Limits {
         self.0.limits()
+    }
+
+    fn decoding(&self) -> Decoding {
+        self.0.decoding()
     }
 
     async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
@@ -118,6 +130,10 @@ impl Sink for Redacted<dyn Sink> {
 
     async fn close(&self) {
         self.0.close().await;
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.redact_all(&self.0.notices())
     }
 
     fn takeover_conflict(&self) -> Option<String> {
@@ -153,5 +169,9 @@ impl Source for Redacted<dyn Source> {
 
     async fn close(&self) {
         self.0.close().await;
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.redact_all(&self.0.notices())
     }
 }

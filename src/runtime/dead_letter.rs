@@ -13,7 +13,9 @@ const ORIGIN_MESSAGE_ID: &str = "ORIGIN_MESSAGE_ID";
 const REASON: &str = "ML_PULSAR_REASON";
 const SINK: &str = "ML_PULSAR_SINK";
 const ORIGIN: &str = "ML_PULSAR_ORIGIN";
-const ADDED: [&str; 5] = [REAL_TOPIC, ORIGIN_MESSAGE_ID, REASON, SINK, ORIGIN];
+/// Only where the dead-letter topic refuses the record's schema.
+const SCHEMA: &str = "ML_PULSAR_SCHEMA";
+const ADDED: [&str; 6] = [REAL_TOPIC, ORIGIN_MESSAGE_ID, REASON, SINK, ORIGIN, SCHEMA];
 
 const LONGEST_REASON: usize = 1000;
 /// An entry's sequence is its ledger id, then this many bits of entry id, as in Java.
@@ -76,6 +78,9 @@ impl DeadLetter {
         added.get(SINK).filter(|name| *name == sink)?;
         let stored: StoredOrigin = serde_json::from_str(added.get(ORIGIN)?).ok()?;
         record.properties.extend(stored.displaced);
+        if let Some(schema) = added.get(SCHEMA) {
+            record.schema = serde_json::from_str(schema).ok()?;
+        }
         let entry = Arc::new(EntryOrigin {
             topic: stored.topic,
             partition: stored.partition,
@@ -105,6 +110,12 @@ impl DeadLetter {
         let index = index.map(|index| format!(":{index}")).unwrap_or_default();
         format!("{ledger}:{entry_id}:{partition}{index}")
     }
+}
+
+/// Moves a sealed letter's schema into a property.
+pub fn enclose_schema(letter: &mut Record) {
+    let schema = serde_json::json!(letter.schema.take());
+    letter.properties.push((SCHEMA.into(), schema.to_string()));
 }
 
 fn is_added(property: &str) -> bool {
@@ -143,6 +154,7 @@ mod tests {
                 value: Some(Bytes::from_static(b"{")),
                 properties: vec![(REAL_TOPIC.into(), "the record's own".into())],
                 event_time: Some(5),
+                schema: Some(Arc::new(ml_pulsar_sdk::Schema::Text)),
             },
             origin: Origin { entry, index },
             reason: "not JSON".into(),
@@ -152,7 +164,9 @@ mod tests {
 
     #[test]
     fn only_its_own_sink_opens_a_letter_and_finds_the_record_unchanged() {
-        let sealed = letter().seal("a/b/c");
+        let mut sealed = letter().seal("a/b/c");
+        assert_eq!(DeadLetter::open(sealed.clone(), "a/b/c"), Some(letter()));
+        enclose_schema(&mut sealed);
         assert_eq!(DeadLetter::open(sealed.clone(), "a/b/c"), Some(letter()));
         assert_eq!(DeadLetter::open(sealed, "a/b/other"), None);
     }

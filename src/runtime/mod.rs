@@ -5,6 +5,7 @@
 
 mod backoff;
 mod dead_letter;
+mod decode;
 mod deployment;
 mod error;
 mod job;

@@ -22,6 +22,8 @@ pub struct Report {
     pub written: u64,
     pub retries: u64,
     pub dead_letters: u64,
+    /// Dropped because the settings say so.
+    pub ignored: u64,
     /// Delivered again, yet already behind the position that the target stores.
     pub skipped: u64,
     pub last_received: Option<Timestamp>,

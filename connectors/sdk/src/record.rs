@@ -3,6 +3,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use uuid::Uuid;
 
+use crate::Schema;
+
 /// One message, on its way into a sink or out of a source.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
@@ -12,6 +14,8 @@ pub struct Record {
     pub properties: Vec<(String, String)>,
     /// Milliseconds since the Unix epoch.
     pub event_time: Option<u64>,
+    /// `None` is plain bytes. Records of one schema should share one `Arc`.
+    pub schema: Option<Arc<Schema>>,
 }
 
 impl Record {

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::{Fault, Origin, Record};
+use crate::{Decoding, Fault, Origin, Record, Times};
 
 /// Writes records to a target.
 ///
@@ -15,6 +15,10 @@ pub trait Sink: Send + Sync {
     fn repeats(&self) -> Repeats;
 
     fn limits(&self) -> Limits;
+
+    fn decoding(&self) -> Decoding {
+        Decoding::Json(Times::Text)
+    }
 
     /// Reaches the target and checks what can be checked without writing.
     ///
@@ -30,6 +34,11 @@ pub trait Sink: Send + Sync {
     async fn write(&self, batch: Batch<'_>) -> Result<Outcome, Fault>;
 
     async fn close(&self) {}
+
+    /// What the user should know about the settings, such as a key that has no meaning here.
+    fn notices(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Why these settings must not continue a subscription that the Java connector began.
     fn takeover_conflict(&self) -> Option<String> {
@@ -101,4 +110,8 @@ pub enum Verdict {
     /// Either the record or the configuration is at fault. The record is rejected if the target
     /// accepts others, and retried while it accepts none.
     Suspect(String),
+    /// Rejected, and the settings say to drop such a record. It is counted, and is no dead letter.
+    Ignored(String),
+    /// Rejected, and the settings say to fail. The sink stalls on it, however many tries it takes.
+    Blocked(String),
 }

@@ -36,6 +36,11 @@ pub trait Source: Send + Sync {
     }
 
     async fn close(&self) {}
+
+    /// What the user should know about the settings, such as a key that has no meaning here.
+    fn notices(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// One run. It is stored, so it holds no secret, and later releases must be able to read it.

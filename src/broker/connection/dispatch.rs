@@ -45,13 +45,17 @@ fn closed(topic: &TopicName) -> Event {
 /// The request that a command answers, and whether it refuses it.
 fn outcome(command: &BaseCommand) -> Option<(u64, Option<Refusal>)> {
     macro_rules! replies {
-        (plain: $($plain:ident),*; fallible: $($fallible:ident),*) => {
+        (plain: $($plain:ident),*; fallible: $($fallible:ident),*; schema: $($schema:ident),*) => {
             $(if let Some(reply) = &command.$plain {
                 return Some((reply.request_id, None));
             })*
             $(if let Some(reply) = &command.$fallible {
                 let refusal = reply.error.map(|code| Refusal::new(code, reply.message()));
                 return Some((Option::from(reply.request_id)?, refusal));
+            })*
+            $(if let Some(reply) = &command.$schema {
+                let refusal = reply.error_code.map(|it| Refusal::new(it, reply.error_message()));
+                return Some((reply.request_id, refusal));
             })*
         };
     }
@@ -60,7 +64,8 @@ fn outcome(command: &BaseCommand) -> Option<(u64, Option<Refusal>)> {
             get_topics_of_namespace_response;
         fallible: partition_metadata_response, lookup_topic_response, ack_response,
             tc_client_connect_response, new_txn_response, add_partition_to_txn_response,
-            end_txn_response
+            end_txn_response;
+        schema: get_schema_response, get_or_create_schema_response
     );
     let error = command.error.as_ref()?;
     let refusal = Refusal::new(error.error, &error.message);

@@ -78,6 +78,7 @@ impl Delivery {
             id: self.id,
             producer_name: text(&self.metadata.producer_name),
             publish_time: self.metadata.publish_time,
+            schema_version: Some(self.metadata.schema_version).filter(|it| !it.is_empty()),
             messages,
             damage,
         })
@@ -111,6 +112,7 @@ impl Delivery {
             value,
             properties: properties(&metadata.properties),
             event_time: event_time(metadata.event_time),
+            schema: None,
         };
         Message {
             index: None,
@@ -133,6 +135,7 @@ impl Delivery {
                 value: (!member.null_value).then_some(value),
                 properties: properties(&member.properties),
                 event_time: event_time(member.event_time),
+                schema: None,
             };
             let index = Some(index);
             messages.push(Message { index, record });

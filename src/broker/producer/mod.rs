@@ -7,7 +7,8 @@ mod window;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ml_pulsar_sdk::Record;
+use foldhash::HashMap;
+use ml_pulsar_sdk::{Record, Schema};
 use prost::Message;
 use pulsar::proto::{self, MessageMetadata, ProducerAccessMode};
 
@@ -31,6 +32,8 @@ pub struct ProducerSettings {
     pub access: Access,
     pub compression: Compression,
     pub batching: Batching,
+    /// That of records without one of their own.
+    pub schema: Option<Arc<Schema>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,6 +58,9 @@ pub struct Producer {
     batch: Batch,
     /// That of the open batch and of what is sent next.
     transaction: Option<TransactionId>,
+    /// Likewise, as the records name it and as the registry does.
+    schema: (Option<Arc<Schema>>, Option<Vec<u8>>),
+    schema_versions: HashMap<Option<Arc<Schema>>, Option<Vec<u8>>>,
 }
 
 impl Producer {
@@ -82,7 +88,10 @@ impl Producer {
         let (attachment, opened) = session.on_owner(partition, open).await?;
         // Half the limit leaves room for metadata, and for data that grows when compressed.
         let max_bytes = attachment.connection.max_message_bytes / 2;
+        let version = settings.schema.as_ref().and(opened.schema_version.clone());
         Ok(Self {
+            schema: (None, version.clone()),
+            schema_versions: HashMap::from_iter([(None, version)]),
             attachment,
             receipts,
             next_sequence: opened.last_sequence_id().cast_unsigned().wrapping_add(1),
@@ -113,6 +122,7 @@ impl Producer {
     ) -> Result<()> {
         self.transaction = transaction;
         if let [record] = records {
+            self.switch_schema(record).await?;
             return self.publish(Packed::single(record)).await;
         }
         for record in in_packing_order(records, self.batching) {
@@ -135,6 +145,7 @@ impl Producer {
     async fn add(&mut self, record: &Record) -> Result<bool> {
         let (size, limits) = (packed_size(record), self.batching);
         let before = self.next_sequence;
+        self.switch_schema(record).await?;
         if self.batch.count() >= limits.max_records
             || self.batch.bytes() + size > limits.max_bytes
             || (limits.by_key && self.batch.key != record.key)
@@ -150,6 +161,45 @@ impl Producer {
             self.batch.add(record, self.next_sequence);
         }
         Ok(self.next_sequence != before)
+    }
+
+    /// An entry has one schema.
+    async fn switch_schema(&mut self, record: &Record) -> Result<()> {
+        if record.schema != self.schema.0 {
+            self.seal().await?;
+            self.schema = (record.schema.clone(), self.register(&record.schema).await?);
+        }
+        Ok(())
+    }
+
+    /// Makes the schema one of the topic's versions. A refusal leaves the producer usable.
+    async fn register(&mut self, schema: &Option<Arc<Schema>>) -> Result<Option<Vec<u8>>> {
+        if let Some(new) = schema
+            .as_deref()
+            .filter(|_| !self.schema_versions.contains_key(schema))
+        {
+            let ask = |request_id| {
+                command!(GetOrCreateSchema, get_or_create_schema: proto::CommandGetOrCreateSchema {
+                    request_id,
+                    topic: self.attachment.topic.to_string(),
+                    schema: super::schema::to_wire(new),
+                })
+            };
+            let version = match new {
+                Schema::Bytes => None,
+                _ => {
+                    expected(
+                        self.attachment
+                            .request(ask)
+                            .await?
+                            .get_or_create_schema_response,
+                    )?
+                    .schema_version
+                }
+            };
+            self.schema_versions.insert(schema.clone(), version);
+        }
+        Ok(self.schema_versions.get(schema).cloned().flatten())
     }
 
     async fn seal(&mut self) -> Result<()> {
@@ -187,6 +237,7 @@ impl Producer {
     fn stamp(&mut self, mut metadata: MessageMetadata, plain_bytes: usize) -> MessageMetadata {
         metadata.producer_name.clone_from(&self.name);
         metadata.publish_time = jiff::Timestamp::now().as_millisecond().cast_unsigned();
+        metadata.schema_version.clone_from(&self.schema.1);
         metadata.sequence_id = self.next_sequence;
         self.next_sequence += metadata.num_messages_in_batch() as u64;
         let highest = self.next_sequence - 1;
@@ -263,6 +314,7 @@ fn opening(
         user_provided_producer_name: Some(settings.name.is_some()),
         producer_access_mode: Some(mode.into()),
         topic_epoch,
+        schema: settings.schema.as_deref().map(super::schema::to_wire),
         // The broker then answers only when the topic's transaction buffer has recovered.
         txn_enabled: Some(true),
         ..Default::default()

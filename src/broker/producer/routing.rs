@@ -67,6 +67,14 @@ impl TopicProducer {
         Ok(())
     }
 
+    /// Whether the topic takes the record's schema, which `send` would otherwise fail on.
+    pub async fn takes_schema_of(&mut self, record: &Record) -> Result<bool> {
+        match self.producers[0].register(&record.schema).await {
+            Err(Error::IncompatibleSchema { .. }) => Ok(false),
+            registered => registered.map(|_| true),
+        }
+    }
+
     /// Sends what is waiting, awaits every receipt, and gives the id in the latest.
     pub async fn flush(&mut self) -> Result<Option<MessageId>> {
         self.seal().await?;

@@ -155,7 +155,7 @@ impl Runner<'_> {
                 Some(through) => deployment.open_replay(flow, through).await?,
                 None => None,
             };
-            let input = TopicInput::new(consumer, replay, pulse, end.clone());
+            let input = TopicInput::new(session.clone(), consumer, replay, pulse, end.clone());
             Ok::<_, Error>((dead_letters, journal, stored_position, partitions, input))
         };
         let Some(opened) = stop.run_until_cancelled(opening).await else {

@@ -14,7 +14,7 @@ pub use self::instance::{Instance, Orders, Ownership};
 pub use self::offsets::{Offsets, PartitionOffset, ResetTo};
 pub use self::provision::{Cleanup, prepare_journals};
 use super::journal::Journal;
-use super::pulsar::PulsarLink;
+use super::pulsar::{Outputs, PulsarLink};
 use super::{Error, Flow, Guarantee, Job, SinkFlow};
 use crate::broker::{
     self, Access, Client, Namespace, Producer, ProducerSettings, Session, TopicName, TopicProducer,
@@ -104,7 +104,7 @@ impl Deployment {
         session: &Session,
         instance: u32,
         partitions: &[TopicName],
-    ) -> Result<TopicProducer, Error> {
+    ) -> Result<Outputs, Error> {
         let mut settings = ProducerSettings {
             name: Some(format!("ml-pulsar-{}", self.instance_name(instance))),
             ..ProducerSettings::default()
@@ -112,7 +112,10 @@ impl Deployment {
         if let Flow::Source(flow) = &self.job.flow {
             (settings.compression, settings.batching) = (flow.compression, flow.batching);
         }
-        Ok(TopicProducer::open(session, partitions, &settings).await?)
+        Ok(Outputs {
+            producer: TopicProducer::open(session, partitions, &settings).await?,
+            for_dead_letters: self.sink_flow().is_ok(),
+        })
     }
 
     async fn open_journal(

@@ -9,7 +9,8 @@ use ml_pulsar_sdk::EntryOrigin;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::broker::{self, Consumer, Entry, MessageId, TopicName};
+use super::schemas::Schemas;
+use crate::broker::{self, Consumer, Entry, MessageId, Session, TopicName};
 use crate::runtime::Error;
 use crate::runtime::dead_letter::ENTRY_ID_BITS;
 use crate::runtime::ports::{Delivery, Input};
@@ -32,6 +33,9 @@ pub struct TopicInput {
     consumer: Consumer,
     replay: Option<Replay>,
     replaying: bool,
+    /// Entries that wait for their schemas, and whether each is replayed.
+    gathered: Vec<(Entry, bool)>,
+    schemas: Schemas,
     /// The unacknowledged deliveries, oldest first, as runs of (replayed, count).
     unacknowledged: VecDeque<(bool, usize)>,
     names: HashMap<TopicName, (Arc<str>, Option<u32>)>,
@@ -44,6 +48,7 @@ pub struct TopicInput {
 impl TopicInput {
     /// `pulse` was taken before subscribing. The input ends when `end` is cancelled.
     pub fn new(
+        session: Session,
         consumer: Consumer,
         replay: Option<Replay>,
         pulse: Pulse,
@@ -53,6 +58,8 @@ impl TopicInput {
             consumer,
             replaying: replay.is_some(),
             replay,
+            gathered: Vec::new(),
+            schemas: Schemas::new(session),
             unacknowledged: VecDeque::new(),
             names: HashMap::default(),
             pulse,
@@ -70,7 +77,8 @@ impl TopicInput {
         self.obstacle.map_or(Ok(()), |error| Err(error.into()))
     }
 
-    async fn gather(&mut self, deliveries: &mut Vec<Delivery>) -> broker::Result<()> {
+    /// Waits for one entry, and takes along those that have already arrived. Cancel-safe.
+    async fn gather(&mut self) -> broker::Result<()> {
         let first = loop {
             tokio::select! {
                 biased;
@@ -79,7 +87,7 @@ impl TopicInput {
                     let (entry, through) = letters?;
                     self.replaying = entry.id < through;
                     if entry.id <= through {
-                        deliveries.push(self.deliver(entry, true));
+                        self.gathered.push((entry, true));
                         return Ok(());
                     }
                 }
@@ -95,7 +103,7 @@ impl TopicInput {
                 .iter()
                 .map(|m| m.record.size())
                 .sum::<usize>();
-            deliveries.push(self.deliver(entry, false));
+            self.gathered.push((entry, false));
             let wants_more = messages < GATHER_MESSAGES && bytes < GATHER_BYTES;
             next = match wants_more {
                 true => self.consumer.try_receive()?,
@@ -169,14 +177,19 @@ fn entry_id(entry: &Entry) -> Uuid {
 #[async_trait]
 impl Input for TopicInput {
     async fn receive(&mut self) -> Result<Vec<Delivery>, Error> {
-        let mut deliveries = Vec::new();
-        if self.obstacle.is_none() {
-            match self.gather(&mut deliveries).await {
+        if self.gathered.is_empty() && self.obstacle.is_none() {
+            match self.gather().await {
                 Err(error @ broker::Error::Encrypted(_)) => self.obstacle = Some(error),
                 result => result?,
             }
         }
-        Ok(deliveries)
+        for (entry, _) in &mut self.gathered {
+            self.schemas.attach(entry).await?;
+        }
+        let entries = std::mem::take(&mut self.gathered).into_iter();
+        Ok(entries
+            .map(|(entry, replayed)| self.deliver(entry, replayed))
+            .collect())
     }
 
     fn check_held(&mut self) -> Result<(), Error> {
@@ -217,6 +230,7 @@ mod tests {
             },
             producer_name: "standalone-0-1".into(),
             publish_time: 1_800_000_000_000,
+            schema_version: None,
             messages: Vec::new(),
             damage: None,
         };

@@ -1,5 +1,6 @@
 //! An instance's producers, with and without a journal.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,13 +13,41 @@ use crate::broker::{
     TransactionId,
 };
 use crate::runtime::Error;
+use crate::runtime::dead_letter::enclose_schema;
 use crate::runtime::journal::Link;
 use crate::runtime::ports::Output;
+
+/// The producers of a source's records, or of a sink's dead letters.
+pub struct Outputs {
+    pub producer: TopicProducer,
+    pub for_dead_letters: bool,
+}
+
+impl Outputs {
+    async fn send(
+        &mut self,
+        records: &[Record],
+        within: Option<TransactionId>,
+    ) -> broker::Result<()> {
+        let mut records = Cow::from(records);
+        // Inputs need not agree on a schema, and a letter must go out whatever its topic has seen.
+        if self.for_dead_letters {
+            let mut refused = None;
+            for letter in records.to_mut().iter_mut().filter(|it| it.schema.is_some()) {
+                if letter.schema == refused || !self.producer.takes_schema_of(letter).await? {
+                    refused.clone_from(&letter.schema);
+                    enclose_schema(letter);
+                }
+            }
+        }
+        self.producer.send(&records, within).await
+    }
+}
 
 pub struct PulsarLink {
     session: Session,
     journal: Producer,
-    outputs: TopicProducer,
+    outputs: Outputs,
     /// The journal's topic, then the output partitions.
     topics: Vec<TopicName>,
     coordinator: Option<Coordinator>,
@@ -29,7 +58,7 @@ impl PulsarLink {
     pub fn new(
         session: Session,
         (journal_topic, journal): (TopicName, Producer),
-        (partitions, outputs): (&[TopicName], TopicProducer),
+        (partitions, outputs): (&[TopicName], Outputs),
     ) -> Self {
         Self {
             session,
@@ -79,7 +108,7 @@ impl Link for PulsarLink {
     }
 
     async fn flush(&mut self) -> broker::Result<()> {
-        self.outputs.flush().await.map(drop)
+        self.outputs.producer.flush().await.map(drop)
     }
 
     async fn append(&mut self, line: Bytes, within: Option<TransactionId>) -> broker::Result<()> {
@@ -121,7 +150,7 @@ pub async fn append(
 }
 
 /// The dead letters of a sink that has no journal.
-pub struct PlainOutput(pub TopicProducer);
+pub struct PlainOutput(pub Outputs);
 
 #[async_trait]
 impl Output for PlainOutput {
@@ -130,7 +159,7 @@ impl Output for PlainOutput {
     }
 
     async fn commit(&mut self, _checkpoint: Option<Value>) -> Result<(), Error> {
-        self.0.flush().await?;
+        self.0.producer.flush().await?;
         Ok(())
     }
 }

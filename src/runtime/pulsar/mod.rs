@@ -3,9 +3,10 @@
 mod input;
 mod link;
 mod partitions;
+mod schemas;
 mod stored;
 
 pub use input::{Replay, TopicInput};
-pub use link::{PlainOutput, PulsarLink, append};
+pub use link::{Outputs, PlainOutput, PulsarLink, append};
 pub use partitions::{Share, changed, input_partitions};
 pub use stored::{Stored, last_checkpoint};

@@ -6,6 +6,7 @@
 mod checkpoint;
 mod outbox;
 mod position;
+mod preparation;
 mod queue;
 mod window;
 mod work;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ml_pulsar_sdk::{EntryOrigin, Origin};
+use ml_pulsar_sdk::{EntryOrigin, Origin, Record};
 
 use super::queue::Tag;
 use crate::runtime::ports::Delivery;
@@ -28,6 +28,8 @@ struct Slot {
     unfinished: usize,
     /// Records share their delivery's buffer, so it is freed only with the last of them.
     bytes: usize,
+    /// The records that the sink sees in another form, by index, in case they become dead letters.
+    originals: Vec<(Option<u32>, Record)>,
     letters: usize,
     writes_before: u64,
 }
@@ -42,6 +44,7 @@ impl Window {
             entry: delivery.entry.clone(),
             unfinished: delivery.messages.len(),
             bytes,
+            originals: Vec::new(),
             letters: 0,
             writes_before,
         });
@@ -55,7 +58,22 @@ impl Window {
         slot.unfinished -= 1;
         if slot.unfinished == 0 {
             self.held_bytes -= slot.bytes;
+            slot.originals = Vec::new();
         }
+    }
+
+    /// Call it in the order of the delivery's records.
+    pub fn keep_original(&mut self, tag: &Tag, original: Record, prepared: &Record) {
+        let (place, bytes) = (self.place(tag), prepared.size() + OVERHEAD_BYTES);
+        self.slots[place].originals.push((tag.index, original));
+        self.slots[place].bytes += bytes;
+        self.held_bytes += bytes;
+    }
+
+    pub fn original(&self, tag: &Tag) -> Option<Record> {
+        let originals = &self.slots[self.place(tag)].originals;
+        let found = originals.binary_search_by_key(&tag.index, |(index, _)| *index);
+        found.ok().map(|place| originals[place].1.clone())
     }
 
     pub fn count_letter(&mut self, tag: &Tag) {

@@ -11,6 +11,7 @@ use super::Setup;
 use super::checkpoint::letter_id;
 use super::outbox::{Outbox, UNACKNOWLEDGED_LETTERS};
 use super::position::Position;
+use super::preparation::Preparation;
 use super::queue::{Parcel, Queue, Tag};
 use super::window::Window;
 use crate::runtime::dead_letter::{DeadLetter, detach};
@@ -30,6 +31,7 @@ pub struct Work<'a> {
     name: &'a str,
     flow: &'a SinkFlow,
     sink: &'a dyn Sink,
+    preparation: Preparation,
     monitor: &'a Monitor,
     /// What the target stores, for a sink that stores its position.
     position: Option<Position>,
@@ -57,6 +59,7 @@ impl<'a> Work<'a> {
             name: setup.name,
             flow: setup.flow,
             sink: setup.sink,
+            preparation: Preparation::new(setup.sink),
             monitor: setup.monitor,
             position,
             retries: BTreeMap::new(),
@@ -111,7 +114,15 @@ impl<'a> Work<'a> {
         }
     }
 
-    fn enqueue(&mut self, record: Record, origin: Origin, tag: Tag) {
+    fn enqueue(&mut self, mut record: Record, origin: Origin, tag: Tag) {
+        match self.preparation.apply(&record) {
+            Ok(None) => {}
+            Ok(Some(prepared)) => {
+                let original = std::mem::replace(&mut record, prepared);
+                self.window.keep_original(&tag, original, &record);
+            }
+            Err(reason) => return self.dead_letter(record, origin, reason, false, &tag),
+        }
         match self.sink.identify(&record, &origin) {
             Ok(identity) => {
                 let item = Item {
@@ -136,7 +147,7 @@ impl<'a> Work<'a> {
         self.monitor
             .edit(|report| report.connector_errors.note(&why));
         let letter = DeadLetter {
-            record,
+            record: self.window.original(tag).unwrap_or(record),
             origin,
             reason: why,
             damaged,
@@ -201,7 +212,7 @@ impl<'a> Work<'a> {
         let was_stalled = self.outage.take().is_some() || self.stuck > 0;
         match outcome {
             Outcome::Written => {
-                parcel.tags.iter().for_each(|tag| self.finish_written(tag));
+                parcel.tags.iter().for_each(|tag| self.finish(tag));
                 self.count_written(parcel.tags.len(), position);
             }
             Outcome::Refused(_) if parcel.items.len() > 1 => self.queue.put_back_in_halves(parcel),
@@ -246,13 +257,16 @@ impl<'a> Work<'a> {
             let exhausted = self.flow.max_retries.is_some_and(|max| tag.retries >= max);
             match verdict {
                 Verdict::Written if rolled_back => again.push(item, tag),
-                Verdict::Written => self.finish_written(&tag),
+                Verdict::Written => self.finish(&tag),
                 Verdict::Rejected(reason) => self.reject(item, &tag, reason),
+                Verdict::Ignored(reason) => self.ignore(&tag, &reason),
                 Verdict::Suspect(reason) if others_pass => self.reject(item, &tag, reason),
                 Verdict::Retry(reason) | Verdict::Suspect(reason) if exhausted => {
                     self.reject(item, &tag, reason);
                 }
-                Verdict::Retry(ref reason) | Verdict::Suspect(ref reason) => {
+                Verdict::Retry(ref reason)
+                | Verdict::Suspect(ref reason)
+                | Verdict::Blocked(ref reason) => {
                     let due = now + self.count_retry(&mut tag, reason);
                     detach(&mut item.record);
                     if self.queue.is_sequential() {
@@ -288,7 +302,7 @@ impl<'a> Work<'a> {
         self.monitor.edit(|report| report.written += records as u64);
     }
 
-    fn finish_written(&mut self, tag: &Tag) {
+    fn finish(&mut self, tag: &Tag) {
         self.release(tag);
         self.window.finish(tag);
     }
@@ -296,6 +310,14 @@ impl<'a> Work<'a> {
     fn reject(&mut self, item: Item, tag: &Tag, reason: String) {
         self.release(tag);
         self.dead_letter(item.record, item.origin, reason, false, tag);
+    }
+
+    fn ignore(&mut self, tag: &Tag, reason: &str) {
+        self.monitor.edit(|report| {
+            report.ignored += 1;
+            report.connector_errors.note(reason);
+        });
+        self.finish(tag);
     }
 
     fn release(&mut self, tag: &Tag) {

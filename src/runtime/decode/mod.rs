@@ -1,0 +1,199 @@
+//! Turns a record with a schema into JSON text, as [`Decoding::Json`] describes.
+//!
+//! [`Decoding::Json`]: ml_pulsar_sdk::Decoding::Json
+
+mod avro;
+mod primitive;
+mod protobuf;
+mod time;
+
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use foldhash::HashMap;
+use ml_pulsar_sdk::{Key, Record, Schema, Times};
+
+/// Why a record cannot be decoded, and so is a dead letter.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Undecodable {
+    #[error("its schema cannot be read: {0}")]
+    Schema(String),
+    #[error("it does not match its schema: {0}")]
+    Payload(String),
+}
+
+fn mismatch(cause: impl ToString) -> Undecodable {
+    Undecodable::Payload(cause.to_string())
+}
+
+fn unreadable(cause: impl ToString) -> Undecodable {
+    Undecodable::Schema(cause.to_string())
+}
+
+/// Compiles each schema once.
+pub struct Decoder {
+    times: Times,
+    compiled: HashMap<Arc<Schema>, Compiled>,
+    /// Saves hashing a schema's text for each record.
+    last: Option<(Arc<Schema>, Compiled)>,
+}
+
+type Compiled = Arc<Result<Layout, Undecodable>>;
+
+enum Layout {
+    Value(Reader),
+    Pair {
+        key: Reader,
+        value: Reader,
+        separated: bool,
+    },
+}
+
+enum Reader {
+    AsItIs,
+    Primitive(Schema),
+    Avro(avro::Types),
+    Protobuf(protobuf::MessageType),
+}
+
+impl Decoder {
+    pub fn new(times: Times) -> Self {
+        Self {
+            times,
+            compiled: HashMap::default(),
+            last: None,
+        }
+    }
+
+    /// `None` when the record needs no decoding.
+    pub fn decode(&mut self, record: &Record) -> Result<Option<Record>, Undecodable> {
+        let times = self.times;
+        let Some(schema) = &record.schema else {
+            return Ok(None);
+        };
+        let (key, value) = match self.layout(schema).as_ref().map_err(Clone::clone)? {
+            Layout::Value(Reader::AsItIs) => return Ok(None),
+            Layout::Value(value) => (record.key.clone(), value.read(record.value.clone(), times)?),
+            Layout::Pair {
+                key,
+                value,
+                separated,
+            } => {
+                let (key_bytes, value_bytes) = match (separated, record.value.clone()) {
+                    (false, Some(mut both)) => (take_half(&mut both)?, take_half(&mut both)?),
+                    (_, value) => (record.key.as_ref().map(key_bytes), value),
+                };
+                let is_binary = schema.key() == Some(&Schema::Bytes);
+                let key = key.read(key_bytes, times)?.map(|it| to_key(it, is_binary));
+                (key, value.read(value_bytes, times)?)
+            }
+        };
+        Ok(Some(Record {
+            key,
+            value,
+            properties: record.properties.clone(),
+            event_time: record.event_time,
+            schema: record.schema.clone(),
+        }))
+    }
+
+    fn layout(&mut self, schema: &Arc<Schema>) -> &Result<Layout, Undecodable> {
+        self.last.take_if(|(last, _)| !Arc::ptr_eq(last, schema));
+        let (_, layout) = self.last.get_or_insert_with(|| {
+            let known = self.compiled.entry(schema.clone());
+            let layout = known.or_insert_with(|| Arc::new(Layout::new(schema)));
+            (schema.clone(), layout.clone())
+        });
+        layout
+    }
+}
+
+impl Layout {
+    fn new(schema: &Schema) -> Result<Self, Undecodable> {
+        Ok(match schema {
+            Schema::KeyValue {
+                key,
+                value,
+                separated,
+            } => Self::Pair {
+                key: Reader::new(key)?,
+                value: Reader::new(value)?,
+                separated: *separated,
+            },
+            value => Self::Value(Reader::new(value)?),
+        })
+    }
+}
+
+impl Reader {
+    fn new(schema: &Schema) -> Result<Self, Undecodable> {
+        Ok(match schema {
+            Schema::Bytes | Schema::Text | Schema::Json(_) => Self::AsItIs,
+            Schema::Avro(definition) => Self::Avro(avro::Types::compile(definition)?),
+            Schema::ProtobufNative(definition) => {
+                Self::Protobuf(protobuf::MessageType::new(definition)?)
+            }
+            Schema::Protobuf(_) => {
+                return Err(unreadable(
+                    "PROTOBUF names no field numbers; publish with PROTOBUF_NATIVE",
+                ));
+            }
+            Schema::KeyValue { .. } => return Err(unreadable("it nests one pair in another")),
+            primitive => Self::Primitive(primitive.clone()),
+        })
+    }
+
+    fn read(&self, bytes: Option<Bytes>, times: Times) -> Result<Option<Bytes>, Undecodable> {
+        let Some(bytes) = bytes else {
+            return Ok(None);
+        };
+        let json = match self {
+            Self::AsItIs => return Ok(Some(bytes)),
+            Self::Primitive(schema) => primitive::to_json(schema, &bytes, times)?,
+            Self::Avro(types) => types.to_json(&bytes, times)?,
+            Self::Protobuf(message) => message.to_json(&bytes)?,
+        };
+        Ok(Some(json.into()))
+    }
+}
+
+/// Takes the key or the value off an inline pair. A length of -1 stands for null.
+fn take_half(pair: &mut Bytes) -> Result<Option<Bytes>, Undecodable> {
+    let cut_short = || mismatch("the key-value pair is cut short");
+    match pair.try_get_i32().map_err(|_| cut_short())? {
+        -1 => Ok(None),
+        length => match usize::try_from(length) {
+            Ok(length) if length <= pair.len() => Ok(Some(pair.split_to(length))),
+            _ => Err(cut_short()),
+        },
+    }
+}
+
+fn key_bytes(key: &Key) -> Bytes {
+    Bytes::copy_from_slice(key.as_bytes())
+}
+
+fn to_key(bytes: Bytes, is_binary: bool) -> Key {
+    match std::str::from_utf8(&bytes) {
+        Ok(text) if !is_binary => Key::Text(text.to_owned()),
+        _ => Key::Binary(bytes),
+    }
+}
+
+/// Appends a value as JSON.
+fn put(json: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) -> Result<(), Undecodable> {
+    serde_json::to_writer(json, value).map_err(mismatch)
+}
+
+/// JSON has no number for these three, so they become the strings that Java writes.
+fn put_float<F>(json: &mut Vec<u8>, value: F) -> Result<(), Undecodable>
+where
+    F: Copy + Into<f64> + serde::Serialize,
+{
+    match value.into() {
+        f64::INFINITY => put(json, "Infinity"),
+        f64::NEG_INFINITY => put(json, "-Infinity"),
+        wide if wide.is_nan() => put(json, "NaN"),
+        _ => put(json, &value),
+    }
+}
