@@ -44,3 +44,46 @@ impl Line {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::de::DeserializeOwned;
+
+    use super::*;
+    use crate::runtime::{sink, source};
+
+    /// Reads a line as the first release wrote it, and finds that nothing was dropped.
+    fn opens_whole<T: Serialize + DeserializeOwned>(state: Value) {
+        let stored = format!(r#"{{"version":1,"line":{{"checkpoint":{state}}}}}"#);
+        let Ok(Line::Checkpoint(read)) = Line::decode(stored.as_bytes()) else {
+            panic!("{stored} is unreadable");
+        };
+        assert_eq!(json!(serde_json::from_value::<T>(read).unwrap()), state);
+    }
+
+    #[test]
+    fn version_1_opens_whole() {
+        opens_whole::<sink::Checkpoint>(json!({"deadLetters": [1, u64::MAX], "rewinds": 2}));
+        let plan = json!({"run": {"query": 1}, "splits": ["a", "b"], "estimate": 9});
+        opens_whole::<source::Checkpoint>(json!({
+            "current": plan, "finishedSplits": [1], "previous": plan,
+            "scheduledThrough": "2027-01-01T00:00:00Z",
+            "runs": [{
+                "number": 2, "trigger": 1, "started": "2027-01-01T00:00:00Z", "ended": null,
+                "records": 5, "estimate": 9, "outcome": "running",
+            }],
+        }));
+        for stored in [
+            r#"{"version":1,"line":{"begin":{"coordinator":0,"number":7}}}"#,
+            r#"{"version":1,"line":{"barrier":"00000000-0000-0000-0000-000000000001"}}"#,
+        ] {
+            assert_eq!(Line::decode(stored.as_bytes()).unwrap().encode(), stored);
+        }
+    }
+
+    #[test]
+    fn a_later_version_is_refused() {
+        let error = Line::decode(br#"{"version":2}"#).unwrap_err();
+        assert!(error.to_string().contains("version 2"));
+    }
+}
