@@ -38,16 +38,22 @@ fn read_text(path: &Path) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|_| io::Error::other("it is not saved as UTF-8"))
 }
 
-pub(super) fn parse(text: &str) -> Result<Map, String> {
+/// Reads an object in JSON or YAML, and keeps its keys as written. An error quotes no value.
+pub fn parse_object(text: &str) -> Result<Map, String> {
     let text = text.trim_start_matches('\u{feff}');
     // Java reads every file as YAML, so a file that only looks like JSON may still be in use.
     let value = match text.trim_start().starts_with('{') {
         true => parse_json(text).or_else(|error| parse_yaml(text).map_err(|_| error)),
         false => parse_yaml(text),
     };
-    let Value::Object(written) = value? else {
-        return Err("it must hold a JSON or YAML object, with keys such as configs".into());
-    };
+    match value? {
+        Value::Object(written) => Ok(written),
+        _ => Err("it must hold a JSON or YAML object".into()),
+    }
+}
+
+pub(super) fn parse(text: &str) -> Result<Map, String> {
+    let written = parse_object(text)?;
     let mut config = Map::new();
     for (key, value) in written {
         let key = fields::spelling(&key).map_or(key, str::to_owned);

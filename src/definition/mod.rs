@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use access::Access;
-pub use file::read_config_file;
+pub use file::{parse_object, read_config_file};
 pub use invalid::Invalid;
 pub use name::{Kind, Name};
 pub use package::Package;

@@ -7,7 +7,6 @@ use zip::ZipArchive;
 
 use super::{Invalid, Kind};
 
-const DESCRIPTOR: &str = "META-INF/services/pulsar-io.yaml";
 const MAX_DESCRIPTOR_BYTES: u64 = 16 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +33,8 @@ impl Descriptor {
 }
 
 impl Package {
+    /// The entry that names the connector.
+    pub const DESCRIPTOR: &str = "META-INF/services/pulsar-io.yaml";
     /// The largest archive that is looked into.
     pub const MAX_BYTES: u64 = 512 * 1024 * 1024;
 
@@ -74,7 +75,7 @@ impl Package {
 
 fn read_descriptor(archive: impl Read + Seek) -> Option<Descriptor> {
     let mut archive = ZipArchive::new(archive).ok()?;
-    let entry = archive.by_name(DESCRIPTOR).ok()?;
+    let entry = archive.by_name(Package::DESCRIPTOR).ok()?;
     let text = io::read_to_string(entry.take(MAX_DESCRIPTOR_BYTES)).ok()?;
     serde_norway::from_str(&text).ok()
 }
