@@ -81,14 +81,19 @@ impl Default for TlsSettings {
     }
 }
 
+/// The ciphers of every client and server in the project.
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum ciphers, but needs only a C compiler"
+)]
+pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 impl TlsSettings {
     /// Reads the files that the settings name.
     pub fn client_config(&self) -> Result<ClientConfig, TlsError> {
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum ciphers, but needs only a C compiler"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crypto_provider();
         let verifier = Verifier::new(self, provider.signature_verification_algorithms)?;
         let versions = match self.min_version {
             Version::Tls12 => rustls::ALL_VERSIONS,
