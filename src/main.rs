@@ -1,1 +1,3 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ml_pulsar::cli::main(ml_pulsar::definition::Registry::builtin())
+}

@@ -1,0 +1,136 @@
+//! The life cycle of a connector.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::Api;
+use super::addressed::Addressed;
+use super::reply::{Done, Refusal, Reply};
+use super::submission::Submission;
+use crate::control;
+use crate::definition::{Accepted, Definition, Invalid, Name};
+use crate::runtime::Plugin;
+
+const TARGET_TIMEOUT: Duration = Duration::from_secs(15);
+
+impl Api {
+    fn accept(&self, name: &Name, sent: Submission) -> Result<Accepted, Invalid> {
+        let Self {
+            kind,
+            registry,
+            access,
+            ..
+        } = self;
+        Definition::create(
+            *kind,
+            name.clone(),
+            sent.config,
+            sent.package,
+            registry,
+            access,
+        )
+    }
+
+    fn log(&self, deed: &str, name: &Name, notices: Vec<String>) -> Done {
+        tracing::info!("{deed} {} {name}", self.kind);
+        Done::with_notices(name, notices)
+    }
+}
+
+pub async fn create(State(api): State<Api>, to: Addressed, sent: Submission) -> Reply<Done> {
+    let Accepted {
+        definition,
+        mut notices,
+    } = api.accept(&to.name, sent)?;
+    notices.extend(api.host.create(definition).await?);
+    Ok(api.log("created", &to.name, notices))
+}
+
+pub async fn update(State(api): State<Api>, to: Addressed, sent: Submission) -> Reply<Done> {
+    let may_be_the_same = sent.update_auth_data || sent.package.is_some();
+    let mut notices = Vec::new();
+    let change = |current: &Definition| {
+        let accepted = current.update(sent.config, sent.package, &api.registry, &api.access)?;
+        if accepted.definition == *current && !may_be_the_same {
+            return Err(Invalid::new("Update contains no change"));
+        }
+        notices = accepted.notices;
+        Ok(accepted.definition)
+    };
+    match api.host.update(api.kind, &to.name, change).await {
+        Ok(more) => Ok(api.log("updated", &to.name, [notices, more].concat())),
+        // The Java worker answers 400 here, and 404 everywhere else.
+        Err(error @ control::Error::NotFound { .. }) => Err(Refusal::invalid(error)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub async fn validate(State(api): State<Api>, to: Addressed, sent: Submission) -> Reply<Done> {
+    let accepted = api.accept(&to.name, sent)?;
+    let plugin = accepted.definition.build(&api.registry, &api.access)?;
+    let visit = async {
+        match &plugin {
+            Plugin::Sink(sink) => {
+                sink.open().await?;
+                sink.close().await;
+            }
+            Plugin::Source(source) => {
+                source.open().await?;
+                source.close().await;
+            }
+        }
+        Ok(())
+    };
+    let silence = format!("no answer within {} s", TARGET_TIMEOUT.as_secs());
+    let outcome = timeout(TARGET_TIMEOUT, visit).await;
+    match outcome.unwrap_or(Err(ml_pulsar_sdk::Fault::new(silence))) {
+        Ok(()) => Ok(Done::with_notices(&to.name, accepted.notices)),
+        Err(fault) => Err(Refusal::invalid(format!(
+            "The settings are valid, but the target is not ready: {fault}"
+        ))),
+    }
+}
+
+pub async fn delete(State(api): State<Api>, to: Addressed) -> Reply<Done> {
+    let notices = api.host.delete(api.kind, &to.name).await?;
+    Ok(api.log("deleted", &to.name, notices))
+}
+
+pub async fn get(State(api): State<Api>, to: Addressed) -> Reply<Json<Value>> {
+    let definition = api.host.get(api.kind, &to.name).await?;
+    Ok(Json(definition.to_reply(&api.registry)))
+}
+
+pub async fn list(
+    State(api): State<Api>,
+    path: Result<Path<(String, String)>, PathRejection>,
+) -> Reply<Json<Vec<String>>> {
+    let Path((tenant, namespace)) = path?;
+    Ok(Json(api.host.list(api.kind, &tenant, &namespace).await?))
+}
+
+pub async fn start(State(api): State<Api>, to: Addressed) -> Reply<Done> {
+    api.host
+        .start_instances(api.kind, &to.name, to.instance)
+        .await?;
+    Ok(api.log("started", &to.name, Vec::new()))
+}
+
+pub async fn stop(State(api): State<Api>, to: Addressed) -> Reply<Done> {
+    api.host
+        .stop_instances(api.kind, &to.name, to.instance)
+        .await?;
+    Ok(api.log("stopped", &to.name, Vec::new()))
+}
+
+pub async fn restart(State(api): State<Api>, to: Addressed) -> Reply<Done> {
+    api.host
+        .restart_instances(api.kind, &to.name, to.instance)
+        .await?;
+    Ok(api.log("restarted", &to.name, Vec::new()))
+}

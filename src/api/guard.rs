@@ -1,0 +1,120 @@
+//! Decides who may use the API: no foreign web page, and nobody without the token.
+
+use std::io;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use ml_pulsar_sdk::settings::Secret;
+use subtle::ConstantTimeEq;
+
+use super::reply::Refusal;
+
+/// The bearer token that callers must present.
+#[derive(Clone, Debug)]
+pub enum Token {
+    Fixed(Secret),
+    /// Read at each request, so that it can be replaced while the host runs.
+    File(PathBuf),
+}
+
+impl Token {
+    pub(super) async fn current(&self) -> io::Result<Secret> {
+        let text = match self {
+            Self::Fixed(token) => token.expose().to_owned(),
+            Self::File(path) => tokio::fs::read_to_string(path).await?,
+        };
+        match text.trim_start_matches('\u{feff}').trim() {
+            "" => Err(io::Error::other("it is empty")),
+            token => Ok(Secret::new(token)),
+        }
+    }
+}
+
+pub async fn require_token(State(token): State<Token>, request: Request, next: Next) -> Response {
+    let expected = match token.current().await {
+        Ok(expected) => expected,
+        Err(error) => {
+            tracing::error!("cannot read the admin token: {error}");
+            return Refusal::unavailable("The host cannot read its admin token").into_response();
+        }
+    };
+    let offered = text(request.headers(), header::AUTHORIZATION)
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim().as_bytes());
+    let reason = match offered {
+        Some(offered) if offered.ct_eq(expected.expose().as_bytes()).into() => {
+            return next.run(request).await;
+        }
+        Some(_) => "The admin token is wrong",
+        None => "This host requires its admin token, as a bearer token",
+    };
+    let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+    (challenge, Refusal::new(StatusCode::UNAUTHORIZED, reason)).into_response()
+}
+
+/// The names by which a listener may be addressed.
+#[derive(Debug)]
+pub enum HostNames {
+    Any,
+    /// These, `localhost` and IP addresses: names that a foreign site cannot point at this host.
+    Listed(Vec<String>),
+}
+
+impl HostNames {
+    fn allow(&self, host: &str) -> bool {
+        let Self::Listed(names) = self else {
+            return true;
+        };
+        let Ok(authority) = host.parse::<Authority>() else {
+            return false;
+        };
+        let name = authority.host();
+        name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || name.eq_ignore_ascii_case("localhost")
+            || names.iter().any(|listed| listed.eq_ignore_ascii_case(name))
+    }
+
+    fn objection(&self, headers: &HeaderMap) -> Option<&'static str> {
+        let host = text(headers, header::HOST).unwrap_or_default();
+        if !self.allow(host) {
+            return Some("The request's Host is not among this host's allowed-hosts");
+        }
+        // The scheme may differ, behind a proxy that ends TLS.
+        let is_own = |origin: &HeaderValue| {
+            let site = origin.to_str().ok().and_then(|url| url.split_once("://"));
+            site.is_some_and(|(_, site)| site.eq_ignore_ascii_case(host))
+        };
+        let is_foreign = !headers.get_all(header::ORIGIN).iter().all(is_own);
+        is_foreign.then_some("Requests from a web page of another Origin are refused")
+    }
+}
+
+pub async fn refuse_foreign_pages(
+    State(names): State<Arc<HostNames>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response = match names.objection(request.headers()) {
+        Some(reason) => Refusal::new(StatusCode::FORBIDDEN, reason).into_response(),
+        None => next.run(request).await,
+    };
+    response.headers_mut().extend(
+        [
+            (header::CACHE_CONTROL, "no-store"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ]
+        .map(|(name, value)| (name, HeaderValue::from_static(value))),
+    );
+    response
+}
+
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}

@@ -1,0 +1,31 @@
+//! What probes and scrapers ask for.
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::get;
+
+use super::metrics;
+use super::reply::Refusal;
+use crate::control::Host;
+
+/// `/healthz` says that the process answers, and `/readyz` that it is in touch with Pulsar.
+pub fn probes(host: Host) -> Router {
+    // These need no login, so the cause, which names addresses, is left to the log and the API.
+    let ready = async move || match host.is_ready() {
+        true => Ok("ready\n"),
+        false => Err(Refusal::unavailable(
+            "The host is not ready; its log says why",
+        )),
+    };
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+}
+
+pub fn scraping(host: Host, cluster: String) -> Router {
+    let scrape = async move || {
+        let text = metrics::render(host.is_ready(), &cluster, &host.local_reports());
+        ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text)
+    };
+    Router::new().route("/metrics", get(scrape))
+}

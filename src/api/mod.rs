@@ -1,0 +1,120 @@
+//! The admin REST API of Pulsar's functions worker, with health and metrics beside it.
+
+mod addressed;
+mod builtins;
+mod connectors;
+mod excerpt;
+mod guard;
+mod health;
+mod listener;
+mod metrics;
+mod progress;
+mod reply;
+mod server;
+mod status;
+mod submission;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn};
+use axum::response::Response;
+use axum::routing::{get, post};
+
+pub use guard::Token;
+pub use reply::{NOTICE_HEADER, one_line};
+pub use server::{ServeError, Server, ServerSettings, ServerTls};
+
+use crate::control::Host;
+use crate::definition::{Access, Kind, Registry};
+use reply::{Refusal, Reply};
+
+/// What the API acts on.
+#[derive(Clone)]
+pub struct Services {
+    pub host: Host,
+    pub registry: Registry,
+    pub access: Access,
+}
+
+/// The state of one kind's routes.
+#[derive(Clone)]
+struct Api {
+    kind: Kind,
+    host: Host,
+    registry: Registry,
+    access: Access,
+}
+
+fn routes(services: &Services) -> Router {
+    let mut router = Router::new();
+    for kind in [Kind::Sink, Kind::Source] {
+        let routes = routes_of(kind).with_state(Api {
+            kind,
+            host: services.host.clone(),
+            registry: services.registry.clone(),
+            access: services.access.clone(),
+        });
+        // The Java client uses the singular, and the Go client the plural.
+        router = router
+            .nest(&format!("/admin/v3/{kind}"), routes.clone())
+            .nest(&format!("/admin/v3/{kind}s"), routes);
+    }
+    let unknown = "No such route: an ml-pulsar host serves only sinks and sources";
+    router
+        .fallback(async move || Refusal::new(StatusCode::NOT_FOUND, unknown))
+        // A submission has limits of its own, and no other route reads a body.
+        .layer(DefaultBodyLimit::disable())
+        .layer(from_fn(see_through))
+}
+
+/// A client that hangs up must not leave a change half made.
+async fn see_through(request: Request, next: Next) -> Reply<Response> {
+    let answer = tokio::spawn(next.run(request)).await;
+    answer.map_err(|_| {
+        Refusal::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "The request failed; the host's log says why",
+        )
+    })
+}
+
+fn routes_of(kind: Kind) -> Router<Api> {
+    let instances = Router::new()
+        .route("/status", get(status::status))
+        .route("/start", post(connectors::start))
+        .route("/stop", post(connectors::stop))
+        .route("/restart", post(connectors::restart));
+    let own = match kind {
+        Kind::Sink => Router::new()
+            .route("/dead-letters", get(progress::dead_letters))
+            .route("/dead-letters/replay", post(progress::replay)),
+        Kind::Source => Router::new()
+            .route("/trigger", post(progress::trigger))
+            .route("/runs", get(progress::runs)),
+    };
+    let definition = get(connectors::get)
+        .post(connectors::create)
+        .put(connectors::update)
+        .delete(connectors::delete);
+    let connector = own
+        .route("/", definition)
+        .route("/validate", post(connectors::validate))
+        .route("/offsets", get(progress::offsets))
+        .route("/offsets/reset", post(progress::reset_offsets))
+        .merge(instances.clone())
+        .nest("/{instance}", instances);
+    let builtin = format!("/builtin{kind}s");
+    Router::new()
+        .route(&builtin, get(builtins::list))
+        .route(
+            &format!("{builtin}/{{type}}/configdefinition"),
+            get(builtins::fields),
+        )
+        .route(
+            &format!("/reloadBuiltIn{}s", kind.title()),
+            post(async || StatusCode::NO_CONTENT),
+        )
+        .route("/{tenant}/{namespace}", get(connectors::list))
+        .nest("/{tenant}/{namespace}/{name}", connector)
+}

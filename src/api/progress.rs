@@ -1,0 +1,87 @@
+//! What Pulsar IO has no route for: runs, offsets and dead letters.
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Api;
+use super::addressed::Addressed;
+use super::reply::{Done, Refusal, Reply};
+use super::status::describe_run;
+use crate::runtime::{DeadLetterPage, Offsets, ResetTo};
+
+const DEFAULT_DEAD_LETTERS: usize = 100;
+const MAX_DEAD_LETTERS: usize = 10_000;
+
+pub async fn trigger(State(api): State<Api>, to: Addressed) -> Reply<Json<Value>> {
+    Ok(Json(json!({"trigger": api.host.trigger(&to.name).await?})))
+}
+
+pub async fn runs(State(api): State<Api>, to: Addressed) -> Reply<Json<Value>> {
+    let runs = api.host.runs(&to.name).await?;
+    Ok(Json(runs.iter().map(describe_run).collect()))
+}
+
+pub async fn offsets(State(api): State<Api>, to: Addressed) -> Reply<Json<Offsets>> {
+    Ok(Json(api.host.offsets(api.kind, &to.name).await?))
+}
+
+/// A misspelt parameter must not fall back to rewinding everything.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reset {
+    to: Option<String>,
+}
+
+pub async fn reset_offsets(
+    State(api): State<Api>,
+    to: Addressed,
+    query: Result<Query<Reset>, QueryRejection>,
+) -> Reply<Done> {
+    let place = query?
+        .0
+        .to
+        .as_deref()
+        .map_or(Ok(ResetTo::Earliest), parse_place)?;
+    api.host.reset_offsets(api.kind, &to.name, place).await?;
+    tracing::info!("reset the offsets of {} {} to {place:?}", api.kind, to.name);
+    Ok(Done::default())
+}
+
+fn parse_place(text: &str) -> Reply<ResetTo> {
+    match text.trim().to_lowercase().as_str() {
+        "earliest" => Ok(ResetTo::Earliest),
+        "latest" => Ok(ResetTo::Latest),
+        _ => text.trim().parse().map(ResetTo::Time).map_err(|_| {
+            Refusal::invalid(format!(
+                "Cannot reset to '{text}': give earliest, latest, or a time with its offset, \
+                 such as 2026-01-31T08:00:00Z"
+            ))
+        }),
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Paging {
+    limit: Option<usize>,
+}
+
+pub async fn dead_letters(
+    State(api): State<Api>,
+    to: Addressed,
+    query: Result<Query<Paging>, QueryRejection>,
+) -> Reply<Json<DeadLetterPage>> {
+    let limit = query?.limit.unwrap_or(DEFAULT_DEAD_LETTERS);
+    if limit > MAX_DEAD_LETTERS {
+        return Err(Refusal::invalid(format!(
+            "The limit must be at most {MAX_DEAD_LETTERS}"
+        )));
+    }
+    Ok(Json(api.host.dead_letters(&to.name, limit).await?))
+}
+
+pub async fn replay(State(api): State<Api>, to: Addressed) -> Reply<Json<Value>> {
+    Ok(Json(json!({"started": api.host.replay(&to.name).await?})))
+}

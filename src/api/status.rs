@@ -1,0 +1,108 @@
+//! Pulsar's status JSON, with additions that its clients ignore.
+
+use axum::Json;
+use axum::extract::State;
+use serde_json::{Value, json};
+
+use super::Api;
+use super::addressed::Addressed;
+use super::reply::{Reply, without_nulls};
+use crate::control::{self, InstanceStatus};
+use crate::definition::Kind;
+use crate::runtime::{self, Incidents, Report, RunRecord};
+
+pub async fn status(State(api): State<Api>, to: Addressed) -> Reply<Json<Value>> {
+    let (kind, name) = (api.kind, to.name);
+    let instances = api.host.status(kind, &name).await?;
+    if let Some(index) = to.instance {
+        let missing = control::Error::NoSuchInstance { kind, name, index };
+        let instance = instances.get(index as usize).ok_or(missing)?;
+        return Ok(Json(describe_instance(kind, instance)));
+    }
+    let running = instances.iter().filter(|one| is_running(&one.report));
+    let described = instances.iter().enumerate().map(|(index, instance)| {
+        json!({"instanceId": index, "status": describe_instance(kind, instance)})
+    });
+    Ok(Json(json!({
+        "numInstances": instances.len(),
+        "numRunning": running.count(),
+        "instances": Value::from_iter(described),
+    })))
+}
+
+/// A stalled instance runs, with an `error`. That lets clients which drop `state` tell it from
+/// a healthy one and from a failed one.
+fn is_running(report: &Report) -> bool {
+    matches!(
+        report.state,
+        runtime::State::Running | runtime::State::Stalled { .. }
+    )
+}
+
+fn describe_instance(kind: Kind, instance: &InstanceStatus) -> Value {
+    use runtime::State::*;
+    let report = &instance.report;
+    let role = kind.title();
+    let (received, written) = match kind {
+        Kind::Sink => ("numReadFromPulsar", "numWrittenToSink"),
+        Kind::Source => ("numReceivedFromSource", "numWritten"),
+    };
+    let (error, stalled_since) = match &report.state {
+        Stalled { cause, since } => (cause.clone(), Some(since)),
+        Failed { cause } => (cause.clone(), None),
+        Starting if instance.host.is_none() => (format!("{role} has not been scheduled"), None),
+        Starting | Running | Stopped => (String::new(), None),
+    };
+    let latest = |incidents| (report.state != Stopped).then(|| describe_incidents(incidents));
+    without_nulls(json!({
+        "running": is_running(report),
+        "error": error,
+        "numRestarts": report.restarts,
+        received: report.received,
+        "numSystemExceptions": report.system_errors.count,
+        "latestSystemExceptions": latest(&report.system_errors),
+        format!("num{role}Exceptions"): report.connector_errors.count,
+        format!("latest{role}Exceptions"): latest(&report.connector_errors),
+        written: report.written,
+        "lastReceivedTime": report.last_received.map_or(0, |time| time.as_millisecond()),
+        "workerId": instance.host.as_deref().unwrap_or_default(),
+        "state": state_name(&report.state),
+        "stalledSince": stalled_since,
+        "numDeadLetters": report.dead_letters,
+        "numRetries": report.retries,
+        "numSkipped": report.skipped,
+        "nextRun": report.next_run,
+        "run": report.run.as_ref().map(describe_run),
+    }))
+}
+
+fn state_name(state: &runtime::State) -> &'static str {
+    match state {
+        runtime::State::Starting => "starting",
+        runtime::State::Running => "running",
+        runtime::State::Stalled { .. } => "stalled",
+        runtime::State::Failed { .. } => "failed",
+        runtime::State::Stopped => "stopped",
+    }
+}
+
+fn describe_incidents(incidents: &Incidents) -> Value {
+    let latest = incidents.latest.iter();
+    latest
+        .map(|one| json!({"exceptionString": one.text, "timestampMs": one.at.as_millisecond()}))
+        .collect()
+}
+
+pub fn describe_run(run: &RunRecord) -> Value {
+    let until = run.ended.unwrap_or_else(jiff::Timestamp::now);
+    without_nulls(json!({
+        "number": run.number,
+        "trigger": run.trigger,
+        "started": run.started,
+        "ended": run.ended,
+        "durationMs": (until.as_millisecond() - run.started.as_millisecond()).max(0),
+        "records": run.records,
+        "estimate": run.estimate,
+        "outcome": run.outcome,
+    }))
+}

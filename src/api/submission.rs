@@ -1,0 +1,156 @@
+//! The multipart body of a create, an update or a validation.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use axum::body::Body;
+use axum::extract::multipart::{Field, MultipartError};
+use axum::extract::{FromRequest, Multipart, Request};
+use axum::http::{StatusCode, header};
+use futures::StreamExt;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::Api;
+use super::excerpt::Excerpt;
+use super::listener::PATIENCE;
+use super::reply::{Refusal, Reply};
+use crate::definition::{Kind, Package};
+
+/// The most that a body may hold besides an archive.
+const MAX_TEXT_BYTES: u64 = 1 << 20;
+
+/// Each takes a few MiB while it lasts.
+static UPLOADS: Semaphore = Semaphore::const_new(4);
+
+pub struct Submission {
+    pub config: Value,
+    pub package: Option<Package>,
+    pub update_auth_data: bool,
+}
+
+impl FromRequest<Api> for Submission {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, api: &Api) -> Reply<Self> {
+        let announced = request.headers().get(header::CONTENT_LENGTH);
+        let announced = announced.and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
+        if announced > Some(Package::MAX_BYTES + MAX_TEXT_BYTES) {
+            return Err(too_large());
+        }
+        let allowance = Allowance(Arc::new(AtomicI64::new(MAX_TEXT_BYTES as i64)));
+        let request = request.map(|body| allowance.limit(body));
+        let parts = Multipart::from_request(request, api).await.map_err(|_| {
+            let reason = format!("Send multipart/form-data, with a {}Config part", api.kind);
+            Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason)
+        })?;
+        let submission = read(api.kind, parts, &allowance).await;
+        submission.map_err(|refusal| {
+            if allowance.is_spent() {
+                too_large()
+            } else {
+                refusal
+            }
+        })
+    }
+}
+
+async fn read(kind: Kind, mut parts: Multipart, allowance: &Allowance) -> Reply<Submission> {
+    let config_part = format!("{kind}Config");
+    let (mut config, mut options) = (Value::Null, Value::Null);
+    let (mut by_url, mut uploaded) = (None, None);
+    while let Some(part) = promptly(parts.next_field()).await? {
+        match part.name().unwrap_or_default() {
+            name if name == config_part => config = read_json(part).await?,
+            "updateOptions" => options = read_json(part).await?,
+            "url" => {
+                let url = promptly(part.text()).await?;
+                by_url = (!url.trim().is_empty()).then(|| Package::named(&url));
+            }
+            "data" if uploaded.is_none() => uploaded = Some(read_archive(part, allowance).await?),
+            _ => {}
+        }
+    }
+    if config.is_null() {
+        return Err(Refusal::invalid(format!(
+            "{} config is not provided",
+            kind.title()
+        )));
+    }
+    Ok(Submission {
+        config,
+        package: by_url.or(uploaded),
+        update_auth_data: options["updateAuthData"] == true,
+    })
+}
+
+async fn read_json(part: Field<'_>) -> Reply<Value> {
+    let name = part.name().unwrap_or_default().to_owned();
+    // Unlike `bytes`, `text` drops the byte order mark of a file that curl was given.
+    serde_json::from_str(&promptly(part.text()).await?)
+        .map_err(|error| Refusal::invalid(format!("Cannot parse {name}: {error}")))
+}
+
+async fn read_archive(mut part: Field<'_>, allowance: &Allowance) -> Reply<Package> {
+    let _turn = UPLOADS.acquire().await;
+    let mut excerpt = Excerpt::default();
+    while let Some(chunk) = promptly(part.chunk()).await? {
+        excerpt.append(&chunk);
+        allowance.refund(chunk.len());
+        if excerpt.size() > Package::MAX_BYTES {
+            return Err(too_large());
+        }
+    }
+    Ok(Package::read(
+        part.file_name().unwrap_or_default(),
+        excerpt,
+    )?)
+}
+
+async fn promptly<T>(step: impl Future<Output = Result<T, MultipartError>>) -> Reply<T> {
+    let late = |_| {
+        Refusal::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "The request's body came too slowly",
+        )
+    };
+    // The parser's own messages can quote a part's headers, and add little.
+    let broken = |_| Refusal::invalid("The multipart body is malformed or cut short");
+    timeout(PATIENCE, step).await.map_err(late)?.map_err(broken)
+}
+
+fn too_large() -> Refusal {
+    let reason = format!(
+        "The request is too large: an archive may have {} MiB, and the rest {} MiB",
+        Package::MAX_BYTES >> 20,
+        MAX_TEXT_BYTES >> 20
+    );
+    Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
+}
+
+/// The bytes that may still be read. It bounds what the parser holds while it seeks a boundary.
+#[derive(Clone)]
+struct Allowance(Arc<AtomicI64>);
+
+impl Allowance {
+    fn limit(&self, body: Body) -> Body {
+        let allowance = self.clone();
+        Body::from_stream(body.into_data_stream().map(move |chunk| {
+            let chunk = chunk?;
+            allowance.0.fetch_sub(chunk.len() as i64, Relaxed);
+            match allowance.is_spent() {
+                true => Err(axum::Error::new("the body is too large")),
+                false => Ok(chunk),
+            }
+        }))
+    }
+
+    fn refund(&self, bytes: usize) {
+        self.0.fetch_add(bytes as i64, Relaxed);
+    }
+
+    fn is_spent(&self) -> bool {
+        self.0.load(Relaxed) < 0
+    }
+}

@@ -1,0 +1,234 @@
+//! The commands, as they are typed.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+use clap_complete::Shell;
+
+use super::config_flags::{ConfigFlags, KindFlags, SinkFlags, SourceFlags};
+use super::connection::ConnectionFlags;
+use super::error::Error;
+use super::host_settings::HostFlags;
+use super::localrun::LocalFlags;
+use super::spelling::modernize;
+use crate::definition::{Kind, Name};
+
+/// Runs Pulsar IO connectors without the Java runtime, and without losing or doubling a record
+#[derive(Parser)]
+#[command(
+    name = "ml-pulsar",
+    version,
+    propagate_version = true,
+    disable_version_flag = true
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub connection: ConnectionFlags,
+    /// Print the version
+    #[arg(short, long, global = true, action = ArgAction::Version)]
+    version: (),
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+impl Cli {
+    pub fn read(arguments: &[OsString]) -> Result<Self, clap::Error> {
+        Self::try_parse_from(modernize(arguments))
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a host: connectors, and the admin API that manages them
+    Serve(HostFlags),
+    /// Manage sinks, which write topics to other systems
+    #[command(subcommand, visible_alias = "sink")]
+    Sinks(Box<SinkVerb>),
+    /// Manage sources, which read other systems into topics
+    #[command(subcommand, visible_alias = "source")]
+    Sources(Box<SourceVerb>),
+    /// Print a completion script for a shell
+    Completions { shell: Shell },
+}
+
+#[derive(Subcommand)]
+pub enum SinkVerb {
+    #[command(flatten)]
+    Shared(Box<Verb<SinkFlags>>),
+    /// List the types of sink
+    AvailableSinks,
+    /// Show or move a sink's place in its inputs
+    #[command(subcommand)]
+    Offsets(Offsets<SinkReset>),
+    /// Show or replay the records that the target rejected
+    #[command(subcommand)]
+    DeadLetters(DeadLetters),
+}
+
+#[derive(Subcommand)]
+pub enum SourceVerb {
+    #[command(flatten)]
+    Shared(Box<Verb<SourceFlags>>),
+    /// List the types of source
+    AvailableSources,
+    /// Show or forget a source's place in its target
+    #[command(subcommand)]
+    Offsets(Offsets<Identity>),
+    /// Start one run now, or after the run under way
+    Trigger {
+        #[command(flatten)]
+        identity: Identity,
+        /// Follow the run until it ends
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Show the latest runs
+    Runs(Identity),
+}
+
+#[derive(Subcommand)]
+pub enum Verb<Flags: KindFlags> {
+    /// Create a connector and start it
+    Create(ConfigFlags<Flags>),
+    /// Change the fields that are named, and keep the others
+    Update {
+        #[command(flatten)]
+        config: ConfigFlags<Flags>,
+        /// Accept an update that changes nothing
+        #[arg(long, num_args = 0..=1, default_missing_value = "true", ignore_case = true)]
+        update_auth_data: Option<bool>,
+    },
+    /// Check the flags of `create`, then try the target from the host; nothing is created
+    Validate(ConfigFlags<Flags>),
+    /// Run a connector in this process, without a host
+    Localrun {
+        #[command(flatten)]
+        config: ConfigFlags<Flags>,
+        #[command(flatten)]
+        local: Box<LocalFlags>,
+    },
+    /// Stop a connector and delete it
+    Delete(Identity),
+    /// Show a connector's config, with its secrets masked
+    Get(Identity),
+    /// List the connectors of a namespace
+    List(Scope),
+    /// Show the state and counters of a connector's instances
+    #[command(visible_alias = "getstatus")]
+    Status(Instances),
+    /// Start a stopped connector
+    Start(Instances),
+    /// Stop a connector until it is started again
+    Stop(Instances),
+    /// Restart a connector
+    Restart(Instances),
+    /// Does nothing, since the connector types are compiled in
+    Reload,
+}
+
+#[derive(Subcommand)]
+pub enum Offsets<Reset: Args> {
+    /// Show the stored positions
+    Get(Identity),
+    /// Rewind, so that records are delivered again
+    Reset(Reset),
+}
+
+#[derive(Args)]
+pub struct SinkReset {
+    #[command(flatten)]
+    pub identity: Identity,
+    /// earliest, latest (which skips the backlog), or a time such as 2026-01-31T08:00:00Z
+    #[arg(long, default_value = "earliest")]
+    pub to: String,
+}
+
+#[derive(Subcommand)]
+pub enum DeadLetters {
+    /// Show dead letters with their origin and reason
+    List {
+        #[command(flatten)]
+        identity: Identity,
+        /// The most to show [default: 100]
+        #[arg(long)]
+        limit: Option<NonZeroUsize>,
+    },
+    /// Feed each dead letter to this sink again, once; it can overwrite a newer version
+    Replay(Identity),
+}
+
+#[derive(Args, Clone)]
+pub struct Scope {
+    /// The connector's tenant [default: public]
+    #[arg(long)]
+    pub tenant: Option<String>,
+    /// The connector's namespace [default: default]
+    #[arg(long)]
+    pub namespace: Option<String>,
+}
+
+impl Scope {
+    pub fn parts(&self) -> [&str; 2] {
+        [
+            self.tenant.as_deref().unwrap_or("public"),
+            self.namespace.as_deref().unwrap_or("default"),
+        ]
+    }
+}
+
+#[derive(Args, Clone)]
+pub struct Identity {
+    #[command(flatten)]
+    pub scope: Scope,
+    /// The connector's name
+    #[arg(long)]
+    pub name: Option<String>,
+}
+
+impl Identity {
+    pub fn name(&self, kind: Kind) -> Result<Name, Error> {
+        let [tenant, namespace] = self.scope.parts();
+        let missing = || Error::usage(format!("You must specify a name for the {kind}"));
+        Ok(Name::new(
+            tenant,
+            namespace,
+            self.name.as_ref().ok_or_else(missing)?,
+        )?)
+    }
+
+    /// The segments of one of this connector's routes.
+    pub fn path(&self, kind: Kind, route: &[&str]) -> Result<Vec<String>, Error> {
+        let name = self.name(kind)?;
+        let own = [name.tenant.as_str(), &name.namespace, &name.name];
+        Ok(own.iter().chain(route).map(ToString::to_string).collect())
+    }
+}
+
+#[derive(Args)]
+pub struct Instances {
+    #[command(flatten)]
+    pub identity: Identity,
+    /// One instance, counted from 0, instead of all
+    #[arg(long)]
+    pub instance_id: Option<u32>,
+}
+
+impl Instances {
+    pub fn path(&self, kind: Kind, action: &str) -> Result<Vec<String>, Error> {
+        match self.instance_id {
+            Some(id) => self.identity.path(kind, &[&id.to_string(), action]),
+            None => self.identity.path(kind, &[action]),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_commands_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,135 @@
+//! Requests to the admin API.
+
+use ml_pulsar_sdk::http::{self, HttpError};
+use reqwest::header::AUTHORIZATION;
+use reqwest::{Method, RequestBuilder};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use super::connection::Connection;
+use super::error::Error;
+use super::print;
+use crate::api::NOTICE_HEADER;
+use crate::broker::Auth;
+use crate::definition::Kind;
+
+const MAX_REPLY_BYTES: usize = 256 << 20;
+
+/// The sinks, or the sources, of one host.
+pub struct Client {
+    pub kind: Kind,
+    http: reqwest::Client,
+    /// Several hosts may be given, divided by commas. The first that can be reached answers.
+    hosts: Vec<Url>,
+    auth: Auth,
+}
+
+impl Client {
+    pub fn new(kind: Kind, connection: Connection) -> Result<Self, Error> {
+        let builder = http::builder(Some(&connection.tls)).map_err(HttpError::from)?;
+        let http = builder.timeout(connection.timeout).build();
+        Ok(Self {
+            kind,
+            http: http.map_err(HttpError::from)?,
+            hosts: parse_hosts(&connection.url).ok_or_else(|| {
+                Error::usage("the admin URL must look like http://HOST:6750 or https://HOST:6750")
+            })?,
+            auth: connection.auth,
+        })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &[String]) -> Result<T, Error> {
+        self.send(Method::GET, path, |request| request).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &[String]) -> Result<T, Error> {
+        self.send(Method::POST, path, |request| request).await
+    }
+
+    /// Prints the reply's notices. A reply without content reads as `()`.
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[String],
+        complete: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T, Error> {
+        let login = self.auth.http_header().await?;
+        let mut failure = Error::usage("Can't find any admin url to use");
+        for host in &self.hosts {
+            let mut request = self.http.request(method.clone(), self.url(host, path)?);
+            if let Some(login) = &login {
+                request = request.header(AUTHORIZATION, login);
+            }
+            match complete(request).send().await {
+                Ok(response) => return read(host, response).await,
+                // Only a request that was never sent is safe to send elsewhere.
+                Err(error) if error.is_connect() => failure = unreachable(host, error.into()),
+                Err(error) => return Err(unreachable(host, error.into())),
+            }
+        }
+        Err(failure)
+    }
+
+    fn url(&self, host: &Url, path: &[String]) -> Result<Url, Error> {
+        // A URL drops these, and the request would then mean something else.
+        if let Some(name) = path
+            .iter()
+            .find(|name| matches!(name.as_str(), "" | "." | ".."))
+        {
+            return Err(Error::usage(format!("'{name}' is not a valid name")));
+        }
+        let mut url = host.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            let prefix = ["admin", "v3", &format!("{}s", self.kind)];
+            segments.pop_if_empty().extend(prefix).extend(path);
+        }
+        Ok(url)
+    }
+}
+
+/// Reads `http://a:6750,b:6750`, in which later hosts may repeat the scheme.
+fn parse_hosts(text: &str) -> Option<Vec<Url>> {
+    let (scheme, _) = text.trim().split_once("://")?;
+    let hosts = text
+        .split(',')
+        .map(str::trim)
+        .map(|host| match host.contains("://") {
+            true => Url::parse(host),
+            false => Url::parse(&format!("{scheme}://{host}")),
+        });
+    hosts
+        .map(|url| {
+            url.ok()
+                .filter(|url| matches!(url.scheme(), "http" | "https"))
+        })
+        .collect()
+}
+
+async fn read<T: DeserializeOwned>(host: &Url, response: reqwest::Response) -> Result<T, Error> {
+    for notice in response.headers().get_all(NOTICE_HEADER) {
+        print::aside("warning", &String::from_utf8_lossy(notice.as_bytes()));
+    }
+    let status = response.status();
+    let body = http::read_body(response, MAX_REPLY_BYTES).await;
+    let body = body.map_err(|error| unreachable(host, error))?;
+    if status.is_success() {
+        let json: &[u8] = if body.is_empty() { b"null" } else { &body };
+        return serde_json::from_slice(json).map_err(Error::Reply);
+    }
+    let refusal: Value = serde_json::from_slice(&body).unwrap_or_default();
+    Err(Error::Refused(match refusal["reason"].as_str() {
+        Some(reason) => reason.to_owned(),
+        None => format!("{} answered {status}", address(host)),
+    }))
+}
+
+fn unreachable(host: &Url, cause: HttpError) -> Error {
+    let url = address(host);
+    Error::Unreachable { url, cause }
+}
+
+/// Without the user and password that a URL can hold.
+fn address(host: &Url) -> String {
+    host.origin().ascii_serialization()
+}

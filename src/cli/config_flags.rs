@@ -1,0 +1,222 @@
+//! The flags of `create`. Each serializes as the config field that it replaces.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, Args, Command};
+use ml_pulsar_sdk::settings::Config;
+use serde::Serialize;
+
+use super::args::Identity;
+use crate::definition::{Kind, parse_object};
+
+/// The flags that only sinks, or only sources, have.
+pub trait KindFlags: Args + Serialize {
+    const KIND: Kind;
+
+    fn file(&self) -> Option<&Path>;
+}
+
+#[derive(Args, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigFlags<Flags: KindFlags> {
+    #[command(flatten)]
+    #[serde(skip)]
+    pub identity: Identity,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub own: Flags,
+    /// builtin://TYPE, or the NAR of the Java connector to replace
+    #[arg(short, long)]
+    pub archive: Option<String>,
+    /// The class of the Java connector to replace
+    #[arg(long = "classname")]
+    class_name: Option<String>,
+    /// ATLEAST_ONCE (the default), ATMOST_ONCE or EFFECTIVELY_ONCE
+    #[arg(long, value_name = "GUARANTEE")]
+    processing_guarantees: Option<String>,
+    /// A sink's instances, or the splits that a source reads side by side [default: 1]
+    #[arg(long, allow_negative_numbers = true)]
+    parallelism: Option<i32>,
+    /// Secret settings
+    #[arg(long, value_name = "JSON", value_parser = JsonObject)]
+    secrets: Option<Config>,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub resources: Resources,
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY, allow_hyphen_values = true)]
+    runtime_flags: Option<String>,
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY)]
+    custom_runtime_options: Option<String>,
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY)]
+    log_topic: Option<String>,
+}
+
+pub const JAVA_ONLY: &str = "Accepted for the Java runtime's sake";
+
+#[derive(Args, Serialize)]
+pub struct Resources {
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY, allow_negative_numbers = true)]
+    cpu: Option<f64>,
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY, allow_negative_numbers = true)]
+    ram: Option<i64>,
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY, allow_negative_numbers = true)]
+    disk: Option<i64>,
+}
+
+#[derive(Args, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SinkFlags {
+    /// The type of sink, from `available-sinks`
+    #[arg(short = 't', long)]
+    sink_type: Option<String>,
+    /// The whole config, as JSON or YAML; each flag replaces one of its fields
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    sink_config_file: Option<PathBuf>,
+    /// The connector's own settings
+    #[arg(long = "sink-config", value_name = "JSON", value_parser = JsonObject)]
+    configs: Option<Config>,
+    /// The topics to read, divided by commas
+    #[arg(short, long, value_delimiter = ',', value_name = "TOPICS")]
+    inputs: Option<Vec<String>>,
+    /// A regular expression for the topics to read, within one namespace
+    #[arg(long)]
+    topics_pattern: Option<String>,
+    /// The topics to read, each with its consumer's settings
+    #[arg(long, value_name = "JSON", value_parser = JsonObject)]
+    input_specs: Option<Config>,
+    /// The topics to read, each with a SerDe class
+    #[arg(long = "custom-serde-inputs", value_name = "JSON", value_parser = JsonObject)]
+    topic_to_serde_class_name: Option<Config>,
+    /// The topics to read, each with a schema type
+    #[arg(long = "custom-schema-inputs", value_name = "JSON", value_parser = JsonObject)]
+    topic_to_schema_type: Option<Config>,
+    /// The subscription [default: TENANT/NAMESPACE/NAME]
+    #[arg(long = "subs-name", value_name = "NAME")]
+    source_subscription_name: Option<String>,
+    /// Where a new subscription begins: Latest (the default) or Earliest
+    #[arg(long = "subs-position", value_name = "POSITION")]
+    source_subscription_position: Option<String>,
+    /// Whether `delete` removes the subscription [default: only if it has no backlog]
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", ignore_case = true)]
+    cleanup_subscription: Option<bool>,
+    /// Give each partition to one instance
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", ignore_case = true)]
+    retain_ordering: Option<bool>,
+    /// Give each key to one instance
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", ignore_case = true)]
+    retain_key_ordering: Option<bool>,
+    /// How often one record is retried before it is a dead letter [default: for ever]
+    #[arg(
+        long = "max-redeliver-count",
+        value_name = "COUNT",
+        allow_negative_numbers = true
+    )]
+    max_message_retries: Option<i32>,
+    /// The wait before a record is retried
+    #[arg(long, value_name = "MS", allow_negative_numbers = true)]
+    negative_ack_redelivery_delay_ms: Option<i64>,
+    /// How long a write may take before it is sent again
+    #[arg(long, value_name = "MS", allow_negative_numbers = true)]
+    timeout_ms: Option<i64>,
+    /// Where rejected records go
+    #[arg(long, value_name = "TOPIC")]
+    dead_letter_topic: Option<String>,
+    /// Must not be false under ATMOST_ONCE
+    #[arg(long, help_heading = JAVA_ONLY, ignore_case = true)]
+    auto_ack: Option<bool>,
+    /// Refused unless it has a native twin
+    #[arg(long, help_heading = JAVA_ONLY)]
+    transform_function: Option<String>,
+    /// The transform function's class
+    #[arg(long = "transform-function-classname", help_heading = JAVA_ONLY, value_name = "CLASS")]
+    transform_function_class_name: Option<String>,
+    /// The transform function's settings
+    #[arg(long, help_heading = JAVA_ONLY, value_name = "CONFIG")]
+    transform_function_config: Option<String>,
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY)]
+    log_level: Option<String>,
+}
+
+impl KindFlags for SinkFlags {
+    const KIND: Kind = Kind::Sink;
+
+    fn file(&self) -> Option<&Path> {
+        self.sink_config_file.as_deref()
+    }
+}
+
+#[derive(Args, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceFlags {
+    /// The type of source, from `available-sources`
+    #[arg(short = 't', long)]
+    source_type: Option<String>,
+    /// The whole config, as JSON or YAML; each flag replaces one of its fields
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    source_config_file: Option<PathBuf>,
+    /// The connector's own settings
+    #[arg(long = "source-config", value_name = "JSON", value_parser = JsonObject)]
+    configs: Option<Config>,
+    /// The topic to publish to
+    #[arg(long = "destination-topic-name", value_name = "TOPIC")]
+    topic_name: Option<String>,
+    /// The schedule
+    #[arg(long, value_name = "JSON", value_parser = JsonObject)]
+    batch_source_config: Option<Config>,
+    /// The producer's compression and batching
+    #[arg(long, value_name = "JSON", value_parser = JsonObject)]
+    producer_config: Option<Config>,
+    /// DEFAULT, or KEY_BASED for one key in each batch
+    #[arg(long)]
+    batch_builder: Option<String>,
+    /// The schema type of what is published (also -st)
+    #[arg(long, help_heading = JAVA_ONLY)]
+    schema_type: Option<String>,
+    /// The SerDe class of what is published
+    #[arg(long = "deserialization-classname", help_heading = JAVA_ONLY, value_name = "CLASS")]
+    serde_class_name: Option<String>,
+}
+
+impl KindFlags for SourceFlags {
+    const KIND: Kind = Kind::Source;
+
+    fn file(&self) -> Option<&Path> {
+        self.source_config_file.as_deref()
+    }
+}
+
+/// Unlike clap's own parsers, it does not quote a faulty value, which may hold a secret.
+#[derive(Clone)]
+struct JsonObject;
+
+impl TypedValueParser for JsonObject {
+    type Value = Config;
+
+    fn parse_ref(
+        &self,
+        _: &Command,
+        arg: Option<&Arg>,
+        text: &OsStr,
+    ) -> Result<Config, clap::Error> {
+        let flag = arg.and_then(Arg::get_long).unwrap_or_default();
+        let text = text.to_str().ok_or_else(|| "it is not UTF-8".to_owned());
+        text.and_then(parse_object).map_err(|cause| {
+            clap::Error::raw(
+                ErrorKind::ValueValidation,
+                format!("Cannot parse {flag}: {cause}"),
+            )
+        })
+    }
+}

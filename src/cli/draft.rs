@@ -1,0 +1,108 @@
+//! The config that a file and the flags of `create` add up to.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use ml_pulsar_sdk::settings::{self, Config};
+use serde_json::Value;
+
+use super::args::Identity;
+use super::config_flags::{ConfigFlags, KindFlags};
+use super::error::Error;
+use super::overlay::given;
+use crate::definition::{Kind, Package, Registry, read_config_file};
+
+/// It holds only what its user named, so that an update changes nothing else.
+pub struct Draft {
+    pub identity: Identity,
+    pub config: Config,
+}
+
+impl Draft {
+    pub fn new<F: KindFlags>(flags: &ConfigFlags<F>, registry: &Registry) -> Result<Self, Error> {
+        let kind = F::KIND;
+        let mut config = match flags.own.file() {
+            Some(path) => read_config_file(path)?,
+            None => Config::new(),
+        };
+        config.extend(given(flags)?);
+        for (key, amount) in given(&flags.resources)? {
+            let resources = config.entry("resources").or_insert(Value::Null);
+            // The host refuses anything else.
+            if resources.is_null() || resources.is_object() {
+                resources[key] = amount;
+            }
+        }
+
+        if text(&config, &type_key(kind))?.is_some() {
+            if flags.archive.is_some() {
+                return Err(Error::usage(format!(
+                    "Cannot specify both archive and {kind}-type"
+                )));
+            }
+            config.shift_remove("archive");
+        }
+        if let Some(archive) = text(&config, "archive")?.filter(|path| !path.contains("://")) {
+            look_into(&archive, kind, &mut config, registry)?;
+        }
+
+        let mut identity = flags.identity.clone();
+        for (key, part) in [
+            ("tenant", &mut identity.scope.tenant),
+            ("namespace", &mut identity.scope.namespace),
+            ("name", &mut identity.name),
+        ] {
+            if part.is_none() {
+                *part = text(&config, key)?;
+            }
+        }
+        Ok(Self { identity, config })
+    }
+}
+
+/// Names the archive's connector in the config, which saves uploading it.
+///
+/// Whoever has left Java behind may no longer have the file, so its name can be enough.
+fn look_into(
+    archive: &str,
+    kind: Kind,
+    config: &mut Config,
+    registry: &Registry,
+) -> Result<(), Error> {
+    let by_name = Package::named(archive);
+    let package = match File::open(archive) {
+        Ok(file) => Package::read(archive, file)?,
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            return Err(Error::file(Path::new(archive), error));
+        }
+        Err(_)
+            if config.contains_key("className") || registry.by_package(kind, &by_name).is_ok() =>
+        {
+            return Ok(());
+        }
+        Err(_) => {
+            let what = if kind == Kind::Sink {
+                "Sink Archive file"
+            } else {
+                "Source Archive"
+            };
+            return Err(Error::usage(format!("{what} {archive} does not exist")));
+        }
+    };
+    if package != by_name {
+        config.insert(
+            type_key(kind),
+            registry.by_package(kind, &package)?.name.into(),
+        );
+    }
+    Ok(())
+}
+
+fn type_key(kind: Kind) -> String {
+    format!("{kind}Type")
+}
+
+fn text(config: &Config, key: &str) -> Result<Option<String>, Error> {
+    settings::read(config, key, None).map_err(Error::usage)
+}

@@ -1,0 +1,77 @@
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ml_pulsar_sdk::describe;
+use ml_pulsar_sdk::http::HttpError;
+use ml_pulsar_sdk::settings::Problem;
+
+use crate::{api, broker, control, definition};
+
+/// Why a command failed. It is printed as one line.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot read {}: {cause}", path.display())]
+    File { path: PathBuf, cause: String },
+    #[error("no answer from the host at {url}: {}", describe(cause))]
+    Unreachable { url: String, cause: HttpError },
+    /// The host's own words.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the reply is not that of an ml-pulsar host: {0}")]
+    Reply(serde_json::Error),
+    #[error("the run did not complete: {0}")]
+    Run(String),
+    #[error("stopped before the drain had ended")]
+    Interrupted,
+    #[error("cannot write the output: {0}")]
+    Output(io::Error),
+    #[error("cannot start: {0}")]
+    System(io::Error),
+    #[error(transparent)]
+    Serve(#[from] api::ServeError),
+    #[error(transparent)]
+    Http(#[from] HttpError),
+    #[error(transparent)]
+    Broker(#[from] broker::Error),
+    #[error(transparent)]
+    Control(#[from] control::Error),
+    #[error(transparent)]
+    Invalid(#[from] definition::Invalid),
+}
+
+impl Error {
+    pub fn usage(text: impl Display) -> Self {
+        Self::Usage(text.to_string())
+    }
+
+    pub fn file(path: &Path, cause: impl Display) -> Self {
+        Self::File {
+            path: path.to_owned(),
+            cause: cause.to_string(),
+        }
+    }
+}
+
+impl From<Vec<Problem>> for Error {
+    fn from(problems: Vec<Problem>) -> Self {
+        let problems: Vec<_> = problems.iter().map(Problem::to_string).collect();
+        Self::Usage(problems.join("; "))
+    }
+}
+
+impl From<clap::Error> for Error {
+    /// Keeps the message and any tip, without the usage that follows them.
+    fn from(error: clap::Error) -> Self {
+        let text = error.to_string();
+        let paragraphs = text
+            .trim_start_matches("error: ")
+            .split("\n\n")
+            .map(str::trim);
+        let is_usage = |text: &str| text.starts_with("Usage:") || text.starts_with("For more");
+        let kept: Vec<_> = paragraphs.take_while(|text| !is_usage(text)).collect();
+        Self::Usage(kept.join("; "))
+    }
+}

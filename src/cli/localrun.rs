@@ -1,0 +1,146 @@
+//! `localrun`: one connector in this process, without a catalog or an API.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use ml_pulsar_sdk::tls::TlsSettings;
+use serde::Serialize;
+
+use super::config_flags::JAVA_ONLY;
+use super::draft::Draft;
+use super::error::Error;
+use super::logging::{self, LogLevel};
+use super::login::trust;
+use super::overlay::given;
+use super::signals::run_until_stopped;
+use crate::broker::{Auth, Client, ClientSettings, Namespace};
+use crate::control::{DEFAULT_STATE_NAMESPACE, run_alone};
+use crate::definition::{Access, Definition, Kind, Registry};
+
+#[derive(Args)]
+pub struct LocalFlags {
+    /// The brokers or proxy
+    #[arg(long, default_value = "pulsar://localhost:6650", value_name = "URL")]
+    broker_service_url: String,
+    /// The same cluster's HTTP service [default: --admin-url, or the broker's host on 8080]
+    #[arg(long, value_name = "URL")]
+    web_service_url: Option<String>,
+    /// Where positions are kept
+    #[arg(long, default_value = DEFAULT_STATE_NAMESPACE)]
+    state_namespace: Namespace,
+    /// How to log in to the brokers: token, basic, tls, oauth2, or the Java class of one
+    #[arg(long, default_value = "", hide_default_value = true)]
+    client_auth_plugin: String,
+    /// The plugin's parameters
+    #[arg(long, default_value = "", hide_default_value = true)]
+    client_auth_params: String,
+    /// Use TLS even with a pulsar:// URL
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", ignore_case = true)]
+    use_tls: Option<bool>,
+    /// Trust any broker's certificate
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", ignore_case = true)]
+    tls_allow_insecure: Option<bool>,
+    /// Check that a broker's certificate names it [default: true]
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", ignore_case = true)]
+    hostname_verification_enabled: Option<bool>,
+    /// A PEM file of the authorities to trust, instead of the system's
+    #[arg(long, value_name = "FILE")]
+    tls_trust_cert_path: Option<PathBuf>,
+    #[command(flatten)]
+    inert: Inert,
+}
+
+#[derive(Args, Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Inert {
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY, value_name = "URL")]
+    state_storage_service_url: Option<String>,
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY, value_name = "CLASS")]
+    secrets_provider_classname: Option<String>,
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY, value_name = "JSON")]
+    secrets_provider_config: Option<String>,
+    /// Has no effect
+    #[arg(long, help_heading = JAVA_ONLY, value_name = "PORT")]
+    metrics_port_start: Option<u16>,
+}
+
+pub fn run(
+    kind: Kind,
+    draft: Draft,
+    flags: &LocalFlags,
+    admin_url: Option<&str>,
+    registry: Registry,
+) -> Result<(), Error> {
+    logging::start(LogLevel::from_environment()?);
+    let (name, access) = (draft.identity.name(kind)?, Access::unrestricted());
+    let accepted = Definition::create(kind, name, draft.config.into(), None, &registry, &access)?;
+    let inert = given(&flags.inert)?;
+    let inert = inert
+        .keys()
+        .map(|flag| format!("--{flag} has no effect: it is for the Java runtime"));
+    for notice in inert.chain(accepted.notices) {
+        tracing::warn!("{notice}");
+    }
+    let settings = flags.client_settings(admin_url)?;
+    run_until_stopped(async |stop| {
+        let (client, namespace) = (Client::new(settings)?, flags.state_namespace.clone());
+        Ok(run_alone(client, namespace, accepted.definition, registry, stop).await?)
+    })
+}
+
+impl LocalFlags {
+    fn client_settings(&self, admin_url: Option<&str>) -> Result<ClientSettings, Error> {
+        let service_url = match self.use_tls {
+            Some(true) => self
+                .broker_service_url
+                .replace("pulsar://", "pulsar+ssl://"),
+            _ => self.broker_service_url.clone(),
+        };
+        let web_service_url = self.web_service_url.as_deref().or(admin_url);
+        Ok(ClientSettings {
+            web_service_url: web_service_url
+                .map_or_else(|| usual_web_url(&service_url), String::from),
+            service_url,
+            tls: TlsSettings {
+                trust: trust(
+                    self.tls_allow_insecure == Some(true),
+                    &self.tls_trust_cert_path,
+                ),
+                verify_host_name: self.hostname_verification_enabled != Some(false),
+                ..TlsSettings::default()
+            },
+            auth: Auth::from_plugin(&self.client_auth_plugin, &self.client_auth_params)?,
+        })
+    }
+}
+
+/// With TLS to the broker, credentials must not go to its HTTP service in the clear.
+fn usual_web_url(service_url: &str) -> String {
+    let first = service_url.split(',').next().unwrap_or_default();
+    let url = url::Url::parse(first).ok();
+    let host = url
+        .as_ref()
+        .and_then(|url| url.host_str())
+        .unwrap_or_default();
+    match url.as_ref().is_some_and(|url| url.scheme() == "pulsar+ssl") {
+        true => format!("https://{host}:8443"),
+        false => format!("http://{host}:8080"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_web_service_is_sought_on_the_first_broker_and_as_securely() {
+        assert_eq!(usual_web_url("pulsar://a:6650,b:6650"), "http://a:8080");
+        assert_eq!(
+            usual_web_url("pulsar+ssl://[::1]:6651/"),
+            "https://[::1]:8443"
+        );
+    }
+}

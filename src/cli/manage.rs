@@ -1,0 +1,199 @@
+//! The verbs of `sinks` and `sources`.
+
+use reqwest::Method;
+use reqwest::multipart::Form;
+use serde_json::{Value, json};
+
+use super::args::{DeadLetters, Identity, Instances, Offsets, SinkVerb, SourceVerb, Verb};
+use super::client::Client;
+use super::config_flags::KindFlags;
+use super::connection::ConnectionFlags;
+use super::draft::Draft;
+use super::error::Error;
+use super::{localrun, print, trigger};
+use crate::definition::{Kind, Registry};
+
+pub fn sinks(verb: SinkVerb, host: &ConnectionFlags, registry: Registry) -> Result<(), Error> {
+    let kind = Kind::Sink;
+    match verb {
+        SinkVerb::Shared(verb) => shared(*verb, host, registry),
+        SinkVerb::AvailableSinks => ask(host, kind, available),
+        SinkVerb::Offsets(Offsets::Get(sink)) => show(host, kind, sink.path(kind, &["offsets"])?),
+        SinkVerb::Offsets(Offsets::Reset(to)) => reset(host, kind, &to.identity, &to.to),
+        SinkVerb::DeadLetters(DeadLetters::List { identity, limit }) => {
+            ask(host, kind, async |client| {
+                let path = identity.path(kind, &["dead-letters"])?;
+                let page = client.send(Method::GET, &path, |request| {
+                    request.query(&[("limit", limit)])
+                });
+                print::json(&page.await?)
+            })
+        }
+        SinkVerb::DeadLetters(DeadLetters::Replay(sink)) => {
+            ask(host, kind, async |client| replay(client, &sink).await)
+        }
+    }
+}
+
+pub fn sources(verb: SourceVerb, host: &ConnectionFlags, registry: Registry) -> Result<(), Error> {
+    let kind = Kind::Source;
+    match verb {
+        SourceVerb::Shared(verb) => shared(*verb, host, registry),
+        SourceVerb::AvailableSources => ask(host, kind, available),
+        SourceVerb::Offsets(Offsets::Get(source)) => {
+            show(host, kind, source.path(kind, &["offsets"])?)
+        }
+        SourceVerb::Offsets(Offsets::Reset(source)) => reset(host, kind, &source, "earliest"),
+        SourceVerb::Runs(source) => show(host, kind, source.path(kind, &["runs"])?),
+        SourceVerb::Trigger { identity, wait } => ask(host, kind, async |client| {
+            trigger::trigger(client, &identity, wait).await
+        }),
+    }
+}
+
+fn shared<F: KindFlags>(
+    verb: Verb<F>,
+    host: &ConnectionFlags,
+    registry: Registry,
+) -> Result<(), Error> {
+    let kind = F::KIND;
+    let order = |instances: Instances, action, done| {
+        let path = instances.path(kind, action)?;
+        ask(host, kind, async |client| client.post(&path).await)?;
+        print::line(done)
+    };
+    let submit = |method, route: &[&str], draft: Draft, update_auth_data: bool| {
+        let path = draft.identity.path(kind, route)?;
+        let config = Value::from(draft.config).to_string();
+        let options = json!({"updateAuthData": update_auth_data}).to_string();
+        let form = || {
+            let form = Form::new().text(format!("{kind}Config"), config.clone());
+            form.text("updateOptions", options.clone())
+        };
+        ask(host, kind, async |client| {
+            client
+                .send(method, &path, |request| request.multipart(form()))
+                .await
+        })
+    };
+    match verb {
+        Verb::Create(flags) => {
+            submit(Method::POST, &[], Draft::new(&flags, &registry)?, false)?;
+            print::line("Created successfully")
+        }
+        Verb::Update {
+            config,
+            update_auth_data,
+        } => {
+            let draft = Draft::new(&config, &registry)?;
+            submit(Method::PUT, &[], draft, update_auth_data == Some(true))?;
+            print::line("Updated successfully")
+        }
+        Verb::Validate(flags) => {
+            let mut draft = Draft::new(&flags, &registry)?;
+            draft.identity.name.get_or_insert_with(|| "unnamed".into());
+            submit(Method::POST, &["validate"], draft, false)?;
+            print::line("Validated successfully")
+        }
+        Verb::Localrun { config, local } => {
+            let draft = Draft::new(&config, &registry)?;
+            localrun::run(kind, draft, &local, host.admin_url.as_deref(), registry)
+        }
+        Verb::Delete(identity) => {
+            let path = identity.path(kind, &[])?;
+            ask(host, kind, async |client| {
+                client.send(Method::DELETE, &path, |request| request).await
+            })?;
+            print::line(match kind {
+                Kind::Sink => "Deleted successfully",
+                Kind::Source => "Delete source successfully",
+            })
+        }
+        Verb::Get(identity) => ask(host, kind, async |client| {
+            let config = client.get(&identity.path(kind, &[])?).await?;
+            print::line(&print::gson(&with_java_field_names(config)))
+        }),
+        Verb::List(scope) => ask(host, kind, async |client| {
+            print::line(&print::gson(
+                &client.get(&scope.parts().map(String::from)).await?,
+            ))
+        }),
+        Verb::Status(instances) => ask(host, kind, async |client| {
+            print::jackson(&client.get(&instances.path(kind, "status")?).await?)
+        }),
+        Verb::Start(instances) => order(instances, "start", "Started successfully"),
+        Verb::Stop(instances) => order(instances, "stop", "Stopped successfully"),
+        Verb::Restart(instances) => order(instances, "restart", "Restarted successfully"),
+        Verb::Reload => ask(host, kind, async |client| {
+            client
+                .post(&[format!("reloadBuiltIn{}s", kind.title())])
+                .await
+        }),
+    }
+}
+
+/// Talks to the host, on this thread alone.
+fn ask(
+    host: &ConnectionFlags,
+    kind: Kind,
+    talk: impl AsyncFnOnce(&Client) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let client = Client::new(kind, host.resolve()?)?;
+    runtime.map_err(Error::System)?.block_on(talk(&client))
+}
+
+fn show(host: &ConnectionFlags, kind: Kind, path: Vec<String>) -> Result<(), Error> {
+    ask(host, kind, async |client| {
+        print::json(&client.get(&path).await?)
+    })
+}
+
+fn reset(host: &ConnectionFlags, kind: Kind, identity: &Identity, to: &str) -> Result<(), Error> {
+    let path = identity.path(kind, &["offsets", "reset"])?;
+    ask(host, kind, async |client| {
+        client
+            .send(Method::POST, &path, |request| request.query(&[("to", to)]))
+            .await
+    })?;
+    print::line("Reset successfully")
+}
+
+async fn available(client: &Client) -> Result<(), Error> {
+    let types: Vec<Value> = client.get(&[format!("builtin{}s", client.kind)]).await?;
+    types.iter().try_for_each(|connector| {
+        let [name, description] =
+            ["name", "description"].map(|key| connector[key].as_str().unwrap_or_default());
+        print::line(&format!(
+            "{name}\n{}\n{}",
+            print::wrap(description),
+            "-".repeat(40)
+        ))
+    })
+}
+
+async fn replay(client: &Client, sink: &Identity) -> Result<(), Error> {
+    let reply: Value = client
+        .post(&sink.path(client.kind, &["dead-letters", "replay"])?)
+        .await?;
+    print::line(match reply["started"] == true {
+        true => "Replay started. A replayed record can overwrite a newer version in the target.",
+        false => "There are no dead letters to replay",
+    })
+}
+
+/// `pulsar-admin` prints the Java field `isRegexPattern`, which is `regexPattern` on the wire.
+fn with_java_field_names(mut config: Value) -> Value {
+    let specs = config.get_mut("inputSpecs").and_then(Value::as_object_mut);
+    for spec in specs.into_iter().flat_map(|specs| specs.values_mut()) {
+        let Value::Object(spec) = spec else { continue };
+        if let Some(is_pattern) = spec.shift_remove("regexPattern") {
+            let before = ["schemaType", "serdeClassName"].into_iter();
+            let place = before.filter(|key| spec.contains_key(*key)).count();
+            spec.shift_insert(place, "isRegexPattern".into(), is_pattern);
+        }
+    }
+    config
+}

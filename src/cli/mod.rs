@@ -1,0 +1,65 @@
+//! The `ml-pulsar` command: arguments and printing. It reaches a host over HTTP alone.
+
+mod args;
+mod client;
+mod config_flags;
+mod connection;
+mod draft;
+mod error;
+mod host_settings;
+mod localrun;
+mod logging;
+mod login;
+mod manage;
+mod overlay;
+mod print;
+mod serve;
+mod signals;
+mod spelling;
+mod trigger;
+
+use std::io::ErrorKind::BrokenPipe;
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use clap::error::ErrorKind;
+
+use crate::definition::Registry;
+use args::{Cli, Command};
+use error::Error;
+
+/// Runs the command line with these connectors. As in `pulsar-admin`, every failure exits with 1.
+pub fn main(registry: Registry) -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let result = match Cli::read(&arguments) {
+        Ok(cli) => run(cli, registry),
+        Err(error) if !error.use_stderr() => error.print().map_err(Error::Output),
+        Err(help) if help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            let _ = help.print();
+            return ExitCode::FAILURE;
+        }
+        Err(error) => Err(Error::from(error)),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wanted.
+        Err(Error::Output(error)) if error.kind() == BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            print::aside("error", &error.to_string());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli, registry: Registry) -> Result<(), Error> {
+    match cli.command {
+        Command::Serve(flags) => serve::run(&flags.resolve()?, registry),
+        Command::Sinks(verb) => manage::sinks(*verb, &cli.connection, registry),
+        Command::Sources(verb) => manage::sources(*verb, &cli.connection, registry),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ml-pulsar", &mut script);
+            print::line(&String::from_utf8_lossy(&script))
+        }
+    }
+}
