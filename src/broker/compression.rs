@@ -55,7 +55,7 @@ pub fn decompress(codec: i32, packed: &Bytes, size: usize) -> Result<Bytes, Stri
     }
     // The spare byte shows a payload that is longer than announced.
     let mut plain = vec![0; size + 1];
-    if size > 0 && unpack(packed, &mut plain) != Some(size) {
+    if (size > 0 || !packed.is_empty()) && unpack(packed, &mut plain) != Some(size) {
         return Err(format!("its {} data is corrupt", codec.as_str_name()));
     }
     plain.truncate(size);

@@ -16,6 +16,8 @@ mod options;
 mod producer;
 mod schema;
 mod session;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod transaction;
 mod wire;

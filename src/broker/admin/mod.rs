@@ -158,6 +158,9 @@ impl Admin {
         request = request
             .timeout(REQUEST_TIMEOUT)
             .header(ACCEPT, "application/json");
+        if let Some(method) = self.auth.method() {
+            request = request.header("X-Pulsar-Auth-Method-Name", method);
+        }
         if let Some(header) = self.auth.http_header().await? {
             request = request.header(AUTHORIZATION, header);
         }

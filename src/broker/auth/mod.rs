@@ -54,17 +54,21 @@ impl Auth {
         Ok(Some(header))
     }
 
+    /// The name by which a broker picks its provider.
+    pub(super) fn method(&self) -> Option<&'static str> {
+        match self {
+            Self::None => None,
+            Self::Token(_) | Self::TokenFile(_) | Self::OAuth2(_) => Some("token"),
+            Self::Basic { .. } => Some("basic"),
+            Self::Certificate(_) => Some("tls"),
+        }
+    }
+
     /// The method's name and data, as the binary protocol carries them.
     pub(super) async fn credentials(&self) -> Result<pulsar::proto::AuthData> {
-        let method = match self {
-            Self::None => "none",
-            Self::Token(_) | Self::TokenFile(_) | Self::OAuth2(_) => "token",
-            Self::Basic { .. } => "basic",
-            Self::Certificate(_) => "tls",
-        };
         let secret = self.secret().await?;
         Ok(pulsar::proto::AuthData {
-            auth_method_name: Some(method.into()),
+            auth_method_name: Some(self.method().unwrap_or("none").into()),
             auth_data: Some(secret.as_ref().map_or("", Secret::expose).into()),
         })
     }

@@ -7,6 +7,8 @@ mod delivery;
 mod feed;
 mod inbox;
 mod reader;
+#[cfg(test)]
+mod tests;
 
 use pulsar::proto::command_ack::AckType;
 use pulsar::proto::command_subscribe::{InitialPosition, SubType};

@@ -1,6 +1,6 @@
 //! Publishing. Nothing is ever sent twice: after an error, a producer only repeats that error.
 
-mod packing;
+pub(super) mod packing;
 mod routing;
 mod window;
 
