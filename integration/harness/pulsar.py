@@ -22,6 +22,15 @@ def unique(prefix: str) -> str:
     return f"{prefix}-{secrets.token_hex(4)}"
 
 
+def write_settings(folder: Path, settings: Mapping[str, object]) -> None:
+    """Writes the `extra.conf` that a recipe reads."""
+    lines = (
+        f"{key}={str(value).lower() if isinstance(value, bool) else value}\n"
+        for key, value in settings.items()
+    )
+    (folder / "extra.conf").write_text("".join(lines))
+
+
 @dataclass(frozen=True)
 class Message:
     value: bytes
@@ -37,6 +46,7 @@ class Pulsar:
         self.port = port
         self.service_url = f"pulsar://127.0.0.1:{port}"
         self.web_url = f"http://127.0.0.1:{port + 1}"
+        self.headers: dict[str, str] = {}
 
     @cached_property
     def client(self) -> Any:
@@ -48,10 +58,17 @@ class Pulsar:
         if client := self.__dict__.pop("client", None):
             client.shutdown()
 
+    def request(self, method: str, url: str, body: object = None) -> requests.Response:
+        """Follows redirects itself, since `requests` would drop the credentials."""
+        reply = requests.request(
+            method, url, json=body, headers=self.headers, allow_redirects=False, timeout=60
+        )
+        return self.request(method, reply.headers["Location"], body) if reply.is_redirect else reply
+
     def admin(self, method: str, path: str, body: object = None) -> Any:
         """Calls `/admin/v2/PATH`, which must succeed. PATH may start with a topic's full name."""
         url = f"{self.web_url}/admin/v2/{path.replace('://', '/')}"
-        reply = requests.request(method, url, json=body, timeout=60)
+        reply = self.request(method, url, body)
         assert reply.ok, f"{method} {path}: {reply.status_code} {reply.text[:500]}"
         return reply.json() if reply.content else None
 
@@ -149,11 +166,7 @@ class Standalone(Pulsar, Process):
 
     def configure(self, settings: Mapping[str, object]) -> None:
         """Takes effect at the next start."""
-        lines = (
-            f"{key}={str(value).lower() if isinstance(value, bool) else value}\n"
-            for key, value in settings.items()
-        )
-        (self.folder / "extra.conf").write_text("".join(lines))
+        write_settings(self.folder, settings)
 
     def ready(self) -> bool:
         checks = ("namespaces/public/default", "brokers/health")
