@@ -13,11 +13,13 @@ use crate::broker::connection::{Attachment, Connection, Role};
 use crate::broker::frame::MAX_MESSAGE_BYTES;
 use crate::broker::session::side_by_side;
 use crate::broker::wire::command;
-use crate::broker::{Entry, Error, Result, Session, TopicName};
+use crate::broker::{Entry, Error, MessageId, Result, Session, TopicName};
 
 pub struct Feed {
     pub inbox: Arc<Inbox>,
     pub partitions: Vec<Attachment>,
+    /// The id of what left the inbox last.
+    pub latest: Option<MessageId>,
     assembler: Assembler,
     next_idle_second: Instant,
     /// Nothing after an encrypted entry is delivered, but what came before can be acknowledged.
@@ -29,6 +31,7 @@ impl Feed {
         Self {
             inbox,
             partitions: Vec::new(),
+            latest: None,
             assembler: Assembler::new(in_order, MAX_MESSAGE_BYTES),
             next_idle_second: Instant::now(),
             blocked: None,
@@ -90,6 +93,7 @@ impl Feed {
             if let Some((delivery, permits)) = self.inbox.take()? {
                 let partition = &self.partitions[delivery.partition];
                 grant(partition, permits);
+                self.latest = Some(delivery.id);
                 if delivery.is_encrypted() {
                     self.blocked = Some(Error::Encrypted(partition.topic.to_string()));
                 } else {

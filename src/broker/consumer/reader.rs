@@ -1,14 +1,20 @@
 //! Reading a partition without leaving a subscription behind.
 
+use std::time::Duration;
+
+use pulsar::proto::command_ack::AckType;
 use pulsar::proto::command_subscribe::SubType;
 use pulsar::proto::{self, CommandSubscribe, MessageIdData};
 
+use super::ack;
 use super::credit::Unit;
 use super::feed::Feed;
 use super::inbox::Inbox;
-use crate::broker::connection::expected;
+use crate::broker::connection::{REQUEST_TIMEOUT, expected};
 use crate::broker::wire::command;
-use crate::broker::{Entry, MessageId, Result, Session, TopicName};
+use crate::broker::{Entry, Error, MessageId, Result, Session, TopicName};
+
+const FIRST_PATIENCE: Duration = Duration::from_millis(5);
 
 /// Bounded by permits alone, so that it never holds up others on its session.
 ///
@@ -50,18 +56,59 @@ impl Reader {
     /// Cancel-safe.
     pub async fn receive(&mut self) -> Result<Entry> {
         loop {
-            match self.feed.next(true)? {
-                Some((Some(entry), _)) if entry.id >= self.from => return Ok(entry),
-                Some(_) => {}
+            match self.try_receive()? {
+                Some(entry) => return Ok(entry),
                 None => self.feed.changed().await,
             }
         }
     }
 
-    /// The last entry before any open transaction. `None` when the topic is empty.
+    fn try_receive(&mut self) -> Result<Option<Entry>> {
+        while let Some((entry, _)) = self.feed.next(true)? {
+            if let Some(entry) = entry.filter(|entry| entry.id >= self.from) {
+                return Ok(Some(entry));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The next entry up to and including `last`, or `None` when none is left.
     ///
-    /// It may be a transaction's marker or an aborted message, which no reader is ever given.
-    pub async fn last_message_id(&self) -> Result<Option<MessageId>> {
+    /// `last` itself may never be delivered, so in a silence the broker is asked how far it has got.
+    pub async fn receive_through(&mut self, last: MessageId) -> Result<Option<Entry>> {
+        let mut patience = FIRST_PATIENCE;
+        while patience < REQUEST_TIMEOUT {
+            let before = self.feed.latest;
+            if before >= Some(last) {
+                return Ok(self.try_receive()?.filter(|entry| entry.id <= last));
+            }
+            if let Ok(entry) = tokio::time::timeout(patience, self.receive()).await {
+                return Ok(Some(entry?).filter(|entry| entry.id <= last));
+            }
+            if self.has_passed(last).await? {
+                return Ok(None);
+            }
+            if self.feed.latest == before {
+                patience *= 2;
+            }
+        }
+        Err(Error::Timeout(self.feed.partitions[0].topic.to_string()))
+    }
+
+    /// The broker acknowledges what it withholds. With the rest acknowledged here, the cursor shows
+    /// how far everything has been dealt with.
+    async fn has_passed(&self, last: MessageId) -> Result<bool> {
+        let partition = &self.feed.partitions[0];
+        if let Some(latest) = self.feed.latest {
+            let ack = ack(partition, AckType::Cumulative, &[latest], None);
+            partition.connection.send(&ack);
+        }
+        let cursor = self.positions().await?.consumer_mark_delete_position;
+        let signed = |id: MessageIdData| (id.ledger_id.cast_signed(), id.entry_id.cast_signed());
+        Ok(cursor.is_some_and(|cursor| signed(cursor) >= signed(last.to_wire())))
+    }
+
+    async fn positions(&self) -> Result<proto::CommandGetLastMessageIdResponse> {
         let partition = &self.feed.partitions[0];
         let ask = |request_id| {
             command!(GetLastMessageId, get_last_message_id: proto::CommandGetLastMessageId {
@@ -69,8 +116,15 @@ impl Reader {
                 request_id,
             })
         };
-        let answer = expected(partition.request(ask).await?.get_last_message_id_response)?;
-        Ok(MessageId::from_wire(&answer.last_message_id))
+        expected(partition.request(ask).await?.get_last_message_id_response)
+    }
+
+    /// The last entry before any open transaction. `None` when the topic is empty.
+    ///
+    /// It may be a transaction's marker or an aborted message, which no reader is ever given.
+    pub async fn last_message_id(&self) -> Result<Option<MessageId>> {
+        let positions = self.positions().await?;
+        Ok(MessageId::from_wire(&positions.last_message_id))
     }
 
     /// The same for a topic that is not being read.

@@ -1,17 +1,11 @@
 //! Reads what a topic holds now, without disturbing the instance that writes it.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use serde_json::Value;
-use tokio::time::timeout;
 
 use crate::broker::{self, Entry, MessageId, Reader, Session, TopicName};
 use crate::runtime::Error;
 use crate::runtime::journal::Line;
-
-/// A topic's last id can be a transaction's marker or an aborted message, which never arrive.
-const END_AFTER_SILENCE: Duration = Duration::from_secs(1);
 
 /// The entries of a topic between two ids, both included.
 pub struct Stored {
@@ -37,8 +31,7 @@ impl Stored {
         let Some(reader) = &mut self.reader else {
             return Ok(None);
         };
-        let entry = timeout(END_AFTER_SILENCE, reader.receive()).await.ok();
-        let entry = entry.transpose()?;
+        let entry = reader.receive_through(self.last).await?;
         if entry.as_ref().is_none_or(|entry| entry.id >= self.last) {
             self.reader = None;
         }
