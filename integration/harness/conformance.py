@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from harness.paths import built
+from harness.paths import REPOSITORY, built
 from harness.proxy import Proxy
 
 KeyAndValue = tuple[str | None, str | None]
@@ -55,3 +55,8 @@ def outage_of(proxy: Proxy) -> Callable[[bool], None]:
         proxy.cut()
 
     return set_down
+
+
+def example(name: str) -> dict[str, Any]:
+    """The connector's own settings in a file of `configs/`."""
+    return dict(json.loads((REPOSITORY / "configs" / name).read_text())["configs"])
