@@ -11,6 +11,10 @@ import requests
 
 from harness.waiting import wait_until
 
+# Children have sessions of their own, so they end only if this process unwinds, as on Ctrl-C.
+for ending in signal.SIGTERM, signal.SIGHUP:
+    signal.signal(ending, signal.default_int_handler)
+
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """This process's variables, less those that ml-pulsar would take for settings."""
