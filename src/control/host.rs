@@ -14,7 +14,7 @@ use super::catalog::Identity;
 use super::presence::{self, Presence};
 use super::shared::{Builder, Shared};
 use super::store::{Store, stopping};
-use super::supervisor::{self, Supervisor};
+use super::supervisor::{self, STOP_LIMIT, Supervisor};
 use super::topics::Topics;
 use super::{Error, janitor, steward};
 use crate::broker::{Client, Namespace};
@@ -69,7 +69,10 @@ impl Host {
         ];
         let end = CancellationToken::new();
         for task in tasks {
-            tokio::spawn(end.clone().run_until_cancelled_owned(task));
+            // Should one panic, the host falls silent as a whole, and the others take over.
+            let all = end.clone().drop_guard();
+            let task = end.clone().run_until_cancelled_owned(task);
+            tokio::spawn(task.map(move |_| drop(all)));
         }
         let _tasks = Arc::new(end.drop_guard());
         Self { shared, _tasks }
@@ -97,7 +100,8 @@ impl Host {
         let shared = &self.shared;
         shared.closing.cancel();
         let mut running = shared.supervisor.running.subscribe();
-        _ = running.wait_for(|running| running.is_empty()).await;
+        let drained = running.wait_for(|running| running.is_empty());
+        _ = timeout(STOP_LIMIT, drained.map(drop)).await;
         let leaving = shared.store.transact(|draft| {
             let hosts = &mut draft.hosts;
             hosts.retain(|_, member| member.process != shared.identity.process);

@@ -78,6 +78,7 @@ impl Store {
     }
 
     pub fn check_link(&self) -> Result<(), Error> {
+        self.link.has_changed().map_err(|_| stopping())?;
         match &*self.link.borrow() {
             Link::Up => Ok(()),
             Link::Starting(cause) => Err(Error::Unavailable(format!(

@@ -1,0 +1,28 @@
+mod log;
+mod placement;
+mod roll;
+
+use proptest::test_runner::{Config, RngSeed};
+
+use super::catalog::{Entry, Phase};
+use crate::definition::{Kind, Name};
+
+fn seeded() -> Config {
+    Config {
+        cases: 128,
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+fn name(number: usize) -> Name {
+    Name::new("public", "default", &format!("c{number}")).unwrap()
+}
+
+fn live(instances: u32) -> Entry {
+    Entry {
+        phase: Phase::Live,
+        ..Entry::new(Kind::Sink, instances)
+    }
+}
