@@ -242,7 +242,7 @@ class StandIn(MarkLogic):
         user = {"password": password, "roles": list(roles), "privileges": list(privileges)}
         self.setup(users={name: user})
 
-    def add_view(self, schema: str, name: str, collection: str, **columns: str) -> None:
+    def add_view(self, schema: str, name: str, collection: str, /, **columns: str) -> None:
         """Adds an Optic view with one row per JSON document: `id="long", at="dateTime"`."""
         self.setup(views={f"{schema}.{name}": {"collection": collection, "columns": columns}})
 

@@ -39,7 +39,7 @@ impl Plan<'_> {
             (kind, [value]) if node["ns"] == "xs" => term(kind, compile(value)?.form),
             ("col" | "view-col" | "schema-col", _) => Term::cell(columns, find(columns, node)?),
             ("param", [name]) => {
-                let name = text(&compile(name)?.value(&[])?);
+                let name = text(name);
                 let binding = |(key, value): (&&str, &&str)| {
                     let (key, kind) = key.split_once(':').unwrap_or((key, UNTYPED));
                     (key == name).then(|| term(kind, Form::Literal((*value).into())))

@@ -53,6 +53,19 @@ fn call(node: &Value) -> (&str, &[Value]) {
     )
 }
 
+/// The Java client wraps every string in a call of `xs.string`.
+fn with_bare_strings(node: &Value) -> Value {
+    match (node, call(node)) {
+        (_, ("string", [string @ Value::String(_)])) => string.clone(),
+        (Value::Array(nodes), _) => nodes.iter().map(with_bare_strings).collect(),
+        (Value::Object(fields), _) => fields
+            .iter()
+            .map(|(key, node)| (key, with_bare_strings(node)))
+            .collect(),
+        _ => node.clone(),
+    }
+}
+
 fn unknown(node: &Value) -> Error {
     Error::new(
         "OPTIC-INVALARGS",
@@ -66,6 +79,7 @@ impl Plan<'_> {
         plan: &Value,
         documents: impl Iterator<Item = (&'a str, &'a Document)>,
     ) -> Result<Table<'a>> {
+        let plan = &with_bare_strings(plan);
         let ("operators", [first, rest @ ..]) = call(&plan["$optic"]) else {
             return Err(unknown(plan));
         };
@@ -293,8 +307,7 @@ fn qualified(qualifier: &str, name: &str) -> String {
 fn column_name(node: &Value) -> String {
     match call(node) {
         ("col" | "view-col" | "schema-col", parts) => {
-            let part = |part: &Value| text(call(part).1.first().unwrap_or(part));
-            parts.iter().map(part).collect::<Vec<_>>().join(".")
+            parts.iter().map(text).collect::<Vec<_>>().join(".")
         }
         _ => text(node),
     }
