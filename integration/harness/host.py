@@ -20,6 +20,7 @@ class Host(Process):
         state_namespace: str,
         *,
         service_url: str | None = None,
+        web_url: str | None = None,
         flags: Sequence[object] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
@@ -30,7 +31,7 @@ class Host(Process):
         command = [
             *(binary(), "serve"),
             *("--service-url", service_url or pulsar.service_url),
-            *("--web-service-url", pulsar.web_url),
+            *("--web-service-url", web_url or pulsar.web_url),
             *("--listen", f"127.0.0.1:{self.port}"),
             *("--state-namespace", state_namespace),
             *flags,

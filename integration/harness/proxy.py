@@ -38,14 +38,14 @@ class Proxy:
         return self
 
     def __exit__(self, *_: object) -> None:
-        _hang_up(self._listener)
+        hang_up(self._listener)
         self._listener.close()
         self.cut()
         self.resume()
 
     def cut(self) -> None:
         """Ends the open connections. New ones succeed unless `refusing` is set."""
-        _hang_up(*self._sockets.copy())
+        hang_up(*self._sockets.copy())
 
     def stall(self) -> None:
         """Holds back all bytes, both ways, until `resume`."""
@@ -82,13 +82,16 @@ class Proxy:
             for end in client, server:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._sockets.add(end)
-            requests = threading.Thread(
-                target=self._forward, args=(_chunks(client), server, client), daemon=True
-            )
-            requests.start()
-            self._forward(self._surviving(self._replies(server)), client, server)
-            requests.join()
+            self._relay(client, server)
             self._sockets -= {client, server}
+
+    def _relay(self, client: socket.socket, server: socket.socket) -> None:
+        requests = threading.Thread(
+            target=self._forward, args=(_chunks(client), server, client), daemon=True
+        )
+        requests.start()
+        self._forward(self._surviving(self._replies(server)), client, server)
+        requests.join()
 
     def _forward(self, data: Iterator[bytes], to: socket.socket, origin: socket.socket) -> None:
         with contextlib.suppress(OSError):
@@ -96,7 +99,7 @@ class Proxy:
                 self._flowing.wait()
                 to.sendall(piece)
         self._flowing.wait()
-        _hang_up(to, origin)
+        hang_up(to, origin)
 
     def _surviving(self, replies: Iterator[bytes]) -> Iterator[bytes]:
         for reply in replies:
@@ -148,11 +151,18 @@ class PulsarProxy(Proxy):
         self.service_url = f"pulsar://127.0.0.1:{self.port}"
 
     def _replies(self, server: socket.socket) -> Iterator[bytes]:
-        with server.makefile("rb") as stream:
-            while size := stream.read(4):
-                frame = size + stream.read(int.from_bytes(size))
-                if Command.LOOKUP_RESPONSE(frame):
-                    frame = frame.replace(b":%d" % self.target_port, b":%d" % self.port)
+        for frame in frames(server):
+            if Command.LOOKUP_RESPONSE(frame):
+                frame = frame.replace(b":%d" % self.target_port, b":%d" % self.port)
+            yield frame
+
+
+def frames(source: socket.socket) -> Iterator[bytes]:
+    """The whole Pulsar frames that arrive."""
+    with source.makefile("rb") as stream:
+        while size := stream.read(4):
+            frame = size + stream.read(int.from_bytes(size))
+            if len(frame) == 4 + int.from_bytes(size):
                 yield frame
 
 
@@ -160,7 +170,7 @@ def _chunks(source: socket.socket) -> Iterator[bytes]:
     return iter(lambda: source.recv(1 << 18), b"")
 
 
-def _hang_up(*ends: socket.socket) -> None:
+def hang_up(*ends: socket.socket) -> None:
     for end in ends:
         with contextlib.suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,1 @@
+"""The fault checker. See README.md."""

@@ -1,0 +1,40 @@
+"""Builds with one deliberate flaw, which the judge must catch. Each is a patch in this folder."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from faults.judge import Violation
+from harness import REPOSITORY
+
+PATCHES = {patch.stem: patch for patch in sorted(Path(__file__).parent.glob("*.patch"))}
+_SOURCES = "build", "connectors", "integration/marklogic", "src"
+
+
+def expected(name: str) -> Violation:
+    """The patch's first line names it."""
+    return Violation(PATCHES[name].read_text().splitlines()[0].removeprefix("Caught as: "))
+
+
+def patched_copy(name: str, folder: Path) -> None:
+    """Copies keep their times, so that cargo compiles only what the patch changes."""
+    for source in _SOURCES:
+        shutil.copytree(REPOSITORY / source, folder / source)
+    for manifest in REPOSITORY.glob("Cargo.*"):
+        shutil.copy2(manifest, folder)
+    subprocess.run(["git", "apply", PATCHES[name]], cwd=folder, check=True)
+
+
+def build(name: str, folder: Path) -> Path:
+    """In a copy of the build folder too, since cargo would take the result for the real build."""
+    patched_copy(name, folder)
+    target = folder / "target"
+    real = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target")
+    skipped = shutil.ignore_patterns("incremental")
+    shutil.copytree(real / "debug", target / "debug", symlinks=True, ignore=skipped)
+    command = ["cargo", "build", "--locked", "--bins", "--examples", "--target-dir", str(target)]
+    subprocess.run(command, cwd=folder, check=True)
+    program = (target / "debug" / "ml-pulsar").rename(folder / "ml-pulsar")
+    shutil.rmtree(target)
+    return program

@@ -1,0 +1,228 @@
+"""One seed: fresh hosts and flows on a running cluster, the faults, and the verdict."""
+
+import contextlib
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from faults import kinds
+from faults.flows import Evidence, Flow, Site, marklogic
+from faults.judge import RECOVERY_LIMIT, Verdict, Violation, judge_recovery
+from faults.scene import Fault, Missed, Scene
+from faults.topics import Brokers
+from faults.wire import Wire
+from harness import Host, Namespace, unique, wait_until
+
+HOSTS = 3
+FEED_EVERY = 0.25
+RECORDS_AT_ONCE = 6
+GAP_BETWEEN_FAULTS = 0.2, 1.4
+# Enough to reach every partition.
+FRESH_RECORDS = 30
+# A flow that is late has failed already, but what it still delivers is not called lost.
+SETTLE_LIMIT = 3 * RECOVERY_LIMIT
+
+
+@dataclass(frozen=True)
+class Length:
+    """The faults go on until both are reached."""
+
+    seconds: float = 0
+    faults: int = 0
+
+
+@dataclass(frozen=True)
+class Landing:
+    kind: str
+    mid_commit: bool
+    under_load: bool
+    recovery: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seed: int
+    verdict: Verdict
+    landings: Sequence[Landing]
+    records: int
+    recovery: float
+
+
+@dataclass(frozen=True)
+class Timing:
+    """When a flow's records were fed, and when they arrived."""
+
+    fed: Mapping[int, float]
+    arrived: Mapping[int, float]
+
+    def fed_between(self, start: float, end: float = float("inf")) -> list[int]:
+        return [number for number, at in self.fed.items() if start < at <= end]
+
+    def longest_wait(self, start: float, end: float = float("inf")) -> float:
+        numbers = [number for number in self.fed_between(start, end) if number in self.arrived]
+        return max((self.arrived[number] - self.fed[number] for number in numbers), default=0)
+
+    def was_moving(self, at: float) -> bool:
+        return any(at - 1 < arrival <= at for arrival in self.arrived.values())
+
+
+def run(brokers: Brokers, folder: Path, seed: int, length: Length) -> Outcome:
+    with _scene(brokers, folder) as scene, ThreadPoolExecutor(len(scene.flows)) as threads:
+        with _feeding(scene.flows, threads):
+            wait_until(lambda: all(flow.arrivals() for flow in scene.flows), "the flows to start")
+            faults = _inflict(scene, seed, length, _diary(folder / "faults.log"))
+            healed = time.time()
+            _wait_for(scene.flows, lambda flow: _has_fed_since(flow, healed), RECOVERY_LIMIT)
+        _wait_for(scene.flows, lambda flow: _has_settled(flow, healed), SETTLE_LIMIT)
+
+        verdict = scene.verdict
+        evidence = Evidence(scene.wire.aborted_entries(), scene.unfenced)
+        timings = [_timing(flow) for flow in scene.flows]
+        judgements = threads.map(lambda flow: flow.judge(evidence), scene.flows)
+        for flow, timing, judgement in zip(scene.flows, timings, judgements, strict=True):
+            recovery = judge_recovery(timing.fed_between(healed), timing.arrived, healed)
+            if not flow.is_drained():
+                recovery.find(Violation.STUCK, "its backlog stays")
+            verdict.include(judgement, flow.name)
+            verdict.include(recovery, flow.name)
+        for number, host in enumerate(scene.hosts):
+            if not host.running or "panicked at" in host.log:
+                verdict.find(Violation.CRASHED, f"host {number}")
+    return Outcome(
+        seed,
+        verdict,
+        [_landing(fault, timings) for fault in faults],
+        records=sum(len(timing.fed) for timing in timings),
+        recovery=max(timing.longest_wait(healed) for timing in timings),
+    )
+
+
+@contextlib.contextmanager
+def _scene(brokers: Brokers, folder: Path) -> Iterator[Scene]:
+    with ExitStack() as stack:
+        namespace = Namespace(brokers.cluster, "public", unique("faults"))
+        state = f"{namespace}-state"
+        for name in namespace, state:
+            brokers.admin("PUT", f"namespaces/{name}", {"bundles": {"numBundles": 4}})
+            # Topics that stayed loaded would slow every later seed.
+            stack.callback(brokers.admin, "PUT", f"namespaces/{name}/unload")
+        wire = stack.enter_context(Wire(HOSTS, [broker.port for broker in brokers.all]))
+        hosts = [
+            Host(
+                folder / f"host-{number}",
+                brokers.cluster,
+                state,
+                service_url=wire.service_url(number),
+                web_url=brokers.web_url,
+            )
+            for number in range(HOSTS)
+        ]
+        for host in hosts:
+            stack.enter_context(host)
+        flows = marklogic.flows(Site(brokers, namespace, hosts[0]))
+        for flow in flows:
+            stack.enter_context(flow).start()
+        yield Scene(brokers, wire, hosts, namespace, flows)
+
+
+@contextlib.contextmanager
+def _feeding(flows: Sequence[Flow], threads: ThreadPoolExecutor) -> Iterator[None]:
+    enough = threading.Event()
+
+    def feed(flow: Flow) -> None:
+        while not enough.wait(FEED_EVERY):
+            flow.feed(RECORDS_AT_ONCE)
+
+    feeders = [threads.submit(feed, flow) for flow in flows]
+    try:
+        yield
+    finally:
+        enough.set()
+        for feeder in feeders:
+            feeder.result()
+
+
+def _inflict(scene: Scene, seed: int, length: Length, note: Callable[[str], None]) -> list[Fault]:
+    """Starts each fault soon after the one before has struck, and returns once all are repaired."""
+    dice, deadline = random.Random(seed), time.time() + length.seconds
+    landed: list[Fault] = []
+
+    def play(kind: kinds.Kind, fault: Fault) -> None:
+        try:
+            kind(fault)
+            landed.append(fault)
+            outcome = "mid-commit" if fault.mid_commit else "landed"
+        except Missed as reason:
+            outcome = f"missed {reason}"
+        finally:
+            fault.struck.set()
+        if fault.began:
+            span = f"{_clock(fault.began)} to {_clock(time.time())}"
+            note(f"{span} {fault.kind}: {fault.detail}: {outcome}")
+
+    with ThreadPoolExecutor(64) as threads:
+        playing: list[Future[None]] = []
+        try:
+            for kind in kinds.deal(dice):
+                if len(landed) >= length.faults and time.time() >= deadline:
+                    break
+                fault = Fault(scene, kind.__name__.replace("_", " "), random.Random(dice.random()))
+                playing.append(threads.submit(play, kind, fault))
+                fault.struck.wait()
+                time.sleep(dice.uniform(*GAP_BETWEEN_FAULTS))
+        finally:
+            scene.curtain.set()
+        for future in playing:
+            future.result()
+    return landed
+
+
+def _diary(path: Path) -> Callable[[str], None]:
+    def note(line: str) -> None:
+        with path.open("a") as file:
+            print(line, file=file)
+
+    return note
+
+
+def _clock(at: float) -> str:
+    """In UTC, like the hosts' logs."""
+    return time.strftime("%H:%M:%S", time.gmtime(at)) + f"{at % 1:.3f}"[1:]
+
+
+def _timing(flow: Flow) -> Timing:
+    return Timing(flow.fed.copy(), flow.arrivals())
+
+
+def _has_fed_since(flow: Flow, healed: float) -> bool:
+    return sum(at > healed for at in flow.fed.copy().values()) >= FRESH_RECORDS
+
+
+def _has_settled(flow: Flow, healed: float) -> bool:
+    """Records may still be overdue after the fresh ones, but not once the flow has fallen quiet."""
+    timing = _timing(flow)
+    missing = timing.fed.keys() - timing.arrived.keys()
+    quiet = max(timing.arrived.values()) < time.time() - 3
+    waited_out = quiet and missing.isdisjoint(timing.fed_between(healed))
+    return (not missing or waited_out) and flow.is_drained()
+
+
+def _wait_for(flows: Sequence[Flow], done: Callable[[Flow], bool], seconds: float) -> None:
+    """Running out of time is for the judge to notice."""
+    deadline = time.time() + seconds
+    while (flows := [flow for flow in flows if not done(flow)]) and time.time() < deadline:
+        time.sleep(0.5)
+
+
+def _landing(fault: Fault, timings: Sequence[Timing]) -> Landing:
+    return Landing(
+        fault.kind,
+        fault.mid_commit,
+        under_load=any(timing.was_moving(fault.began) for timing in timings),
+        recovery=max(timing.longest_wait(fault.began, fault.began + 0.5) for timing in timings),
+    )
