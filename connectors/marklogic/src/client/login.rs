@@ -119,7 +119,7 @@ impl Login {
                 format!("Negotiate {}", BASE64_STANDARD.encode(token))
             }
         };
-        let mut header = HeaderValue::try_from(text).map_err(|_| {
+        let mut header = HeaderValue::try_from(text.into_bytes()).map_err(|_| {
             Error::Login("the user name or token holds a control character".to_owned())
         })?;
         header.set_sensitive(true);

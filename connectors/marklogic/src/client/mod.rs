@@ -37,9 +37,9 @@ impl Client {
         let Connection { address, login, .. } = connection;
         let mut problems = Problems::default();
         let http = problems.check(tls::http_client(connection));
-        // Progress Data Cloud's hosts cannot be reached from outside.
-        let direct =
-            address.connection_type == ConnectionType::Direct && login.scheme != Scheme::Cloud;
+        // A base path means a reverse proxy, and the hosts behind it do not know that path.
+        let is_proxied = address.base_path.is_some() || login.scheme == Scheme::Cloud;
+        let direct = address.connection_type == ConnectionType::Direct && !is_proxied;
         let hosts = problems.check(Hosts::new(connection, direct));
         let login = problems.check_all(Login::new(connection));
         problems.finish(|| {

@@ -46,7 +46,7 @@ ml_pulsar_sdk::settings! {
         /// The port of a REST app server.
         #[key = "mlConnectionPort", routes_secrets = true]
         port: NonZeroU16,
-        /// The path before `/v1`, behind a reverse proxy or on Progress Data Cloud.
+        /// The path before `/v1`, behind a reverse proxy or on Progress Data Cloud. It implies `GATEWAY`.
         #[key = "mlBasePath", routes_secrets = true]
         base_path: Option<String>,
         /// The database. Unset means the app server's own.

@@ -1,5 +1,6 @@
 //! The body of a bulk write: each document's content and metadata.
 
+use ml_pulsar_sdk::Record;
 use ml_pulsar_sdk::settings::Problem;
 use ml_pulsar_sdk::sink::Item;
 use serde_json::{Map, Value, json};
@@ -32,6 +33,19 @@ impl Documents {
                 properties_as_metadata: settings.properties_as_metadata,
             })
         })
+    }
+
+    /// Metadata is stored as XML, which cannot hold every character.
+    pub fn check(&self, record: &Record) -> Result<(), String> {
+        let is_unfit =
+            |text: &str| text.contains(|it| it < ' ' && !matches!(it, '\t' | '\n' | '\r'));
+        let mut properties = record.properties.iter();
+        if self.properties_as_metadata
+            && properties.any(|(name, value)| name.is_empty() || is_unfit(name) || is_unfit(value))
+        {
+            return Err("a property has no name or holds a control character".to_owned());
+        }
+        Ok(())
     }
 
     /// The items that have a value. A default metadata part goes wherever the metadata changes.

@@ -1,14 +1,13 @@
 //! Finds an id in a JSON payload, and spells it as the Java connector does.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use jsonpath_rust::parser::model::JpQuery;
 use jsonpath_rust::parser::parse_json_path;
 use jsonpath_rust::query::js_path_process;
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use serde_json::value::RawValue;
+
+use super::json_seek::find;
 
 pub struct IdPath {
     written: String,
@@ -134,143 +133,8 @@ fn java_double(number: f64) -> String {
     }
 }
 
-fn find<'a>(
-    payload: &'a [u8],
-    steps: &[String],
-    stop_at_id: bool,
-) -> serde_json::Result<Option<&'a RawValue>> {
-    let mut found = None;
-    let mut reader = serde_json::Deserializer::from_slice(payload);
-    let seek = Seek {
-        steps,
-        stop_at_id,
-        found: &mut found,
-    };
-    match seek.deserialize(&mut reader).and_then(|()| reader.end()) {
-        // Stopping early looks to the reader like an unfinished object.
-        Err(error) if !stop_at_id || found.is_none() => Err(error),
-        _ => Ok(found),
-    }
-}
-
-/// Follows `steps` into one value, and skips the rest of it.
-struct Seek<'s, 'de> {
-    steps: &'s [String],
-    stop_at_id: bool,
-    found: &'s mut Option<&'de RawValue>,
-}
-
-impl<'de> Seek<'_, 'de> {
-    fn next(&mut self) -> Seek<'_, 'de> {
-        // Of repeated keys the last one counts, even if it lacks the id.
-        *self.found = None;
-        Seek {
-            steps: &self.steps[1..],
-            stop_at_id: self.stop_at_id,
-            found: self.found,
-        }
-    }
-
-    fn is_done(&self) -> bool {
-        self.stop_at_id && self.found.is_some()
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Seek<'_, 'de> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
-        if !self.steps.is_empty() {
-            return reader.deserialize_any(self);
-        }
-        *self.found = Some(serde::Deserialize::deserialize(reader)?);
-        Ok(())
-    }
-}
-
-macro_rules! dead_ends {
-    ($($visit:ident($($type:ty)?)),+) => {$(
-        fn $visit<E>(self $(, _: $type)?) -> Result<(), E> {
-            Ok(())
-        }
-    )+};
-}
-
-impl<'de> Visitor<'de> for Seek<'_, 'de> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("any value")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<(), A::Error> {
-        while !self.is_done() {
-            match members.next_key_seed(IsName(&self.steps[0]))? {
-                Some(true) => members.next_value_seed(self.next())?,
-                Some(false) => drop(members.next_value::<IgnoredAny>()?),
-                None => break,
-            }
-        }
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
-        let step = &self.steps[0];
-        let wanted = step
-            .parse()
-            .ok()
-            .filter(|index: &usize| index.to_string() == *step);
-        for index in 0.. {
-            let item = if wanted == Some(index) {
-                items.next_element_seed(self.next())?
-            } else {
-                items.next_element::<IgnoredAny>()?.map(drop)
-            };
-            if item.is_none() || self.is_done() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    dead_ends!(
-        visit_unit(),
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str)
-    );
-}
-
-/// Compares a member's name without keeping it.
-struct IsName<'a>(&'a str);
-
-impl<'de> DeserializeSeed<'de> for IsName<'_> {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<bool, D::Error> {
-        reader.deserialize_bytes(self)
-    }
-}
-
-impl Visitor<'_> for IsName<'_> {
-    type Value = bool;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a name")
-    }
-
-    fn visit_bytes<E>(self, name: &[u8]) -> Result<bool, E> {
-        Ok(name == self.0.as_bytes())
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use serde_json::json;
-
     use super::*;
 
     fn id(path: &str, payload: &str) -> Result<String, String> {
@@ -333,30 +197,11 @@ mod tests {
         assert!(id("/a/b", r#"{"a": {"b": 1}, "a": {}}"#).is_err());
     }
 
-    fn tree() -> impl Strategy<Value = Value> {
-        let leaf = prop_oneof![
-            any::<i64>().prop_map(Value::from),
-            ".{0,3}".prop_map(Value::from),
-            Just(json!(null))
-        ];
-        leaf.prop_recursive(3, 24, 4, |inner| {
-            let members = prop::collection::vec(("[a0/]", inner.clone()), 0..4);
-            prop_oneof![
-                prop::collection::vec(inner, 0..3).prop_map(Value::from),
-                members.prop_map(Value::from_iter),
-            ]
-        })
-    }
-
-    proptest! {
-        #[test]
-        fn streaming_finds_what_a_tree_would(tree in tree(), pointer in "(/(a|0|1|01|~1)){1,3}", stop: bool) {
-            let Route::Steps(steps) = IdPath::new(&pointer, stop).unwrap().route else {
-                panic!("a pointer needs no query");
-            };
-            let text = tree.to_string();
-            let found = find(text.as_bytes(), &steps, stop).unwrap();
-            prop_assert_eq!(found.map(RawValue::to_string), tree.pointer(&pointer).map(Value::to_string));
-        }
+    #[test]
+    fn a_pointer_can_name_any_member() {
+        assert_eq!(
+            id("/a~1b/~01/1", r#"{"a/b": {"~1": [0, 7]}}"#).unwrap(),
+            "7"
+        );
     }
 }

@@ -4,6 +4,7 @@ mod body;
 mod data_hub;
 mod hub_connection;
 mod json_id;
+mod json_seek;
 mod uri;
 
 use ml_pulsar_sdk::settings::{Config, Problem, Settings};
@@ -11,7 +12,7 @@ use ml_pulsar_sdk::sink::{Batch, Item, Limits, Outcome, Repeats};
 use ml_pulsar_sdk::{Fault, Origin, Record, Sink, async_trait};
 use reqwest::Method;
 
-use crate::client::{Client, Request, count_fitting};
+use crate::client::{Client, Request, count_fitting, header};
 use crate::error::Error;
 use crate::multipart;
 use crate::settings::{Problems, SinkSettings, Strategy};
@@ -87,7 +88,7 @@ impl DocumentSink {
             let request = request.multipart_body(&boundary, self.documents.body(items, &boundary));
             let mut reply = self.client.send(&request).await?;
             drop(request);
-            if crate::client::header(&reply, "content-type").starts_with("text/html") {
+            if header(&reply, "content-type").starts_with("text/html") {
                 let complaint = "it is a web page, so something else has answered in its place";
                 return Err(Error::Unexpected(complaint.to_owned()));
             }
@@ -138,6 +139,7 @@ impl Sink for DocumentSink {
                 "the message has a null value, and mlDeleteOnNullValue is not set".to_owned(),
             );
         }
+        self.documents.check(record)?;
         self.uris.of(record, origin)
     }
 

@@ -5,6 +5,7 @@ mod forest;
 mod optic;
 mod query;
 mod rows;
+mod table;
 mod ties;
 
 use std::sync::Arc;

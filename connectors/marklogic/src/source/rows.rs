@@ -3,12 +3,13 @@
 use futures::stream::BoxStream;
 use ml_pulsar_sdk::settings::Problem;
 use ml_pulsar_sdk::source::{Page, Plan};
-use ml_pulsar_sdk::{Fault, Key, Record, Source, async_trait};
+use ml_pulsar_sdk::{Fault, Source, async_trait};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::optic::{Optic, Selection};
+use super::table::{Row, Table, is_named};
 use super::ties::{REMEMBERED, Ties};
 use super::{ITEM_LIMIT, PAGE_LIMIT, Reader, fitting_count, pages, restore, store};
 use crate::client::{self, Client, read_body};
@@ -37,25 +38,6 @@ struct Position {
     timestamp: String,
     #[serde(flatten)]
     ties: Ties,
-}
-
-/// Each cell is `{"type": …, "value": …}`.
-type Row = Map<String, Value>;
-
-#[derive(Default, Deserialize)]
-struct Table {
-    #[serde(default)]
-    columns: Vec<Column>,
-    rows: Vec<Row>,
-    #[serde(skip)]
-    bytes: usize,
-    #[serde(skip)]
-    timestamp: String,
-}
-
-#[derive(Deserialize)]
-struct Column {
-    name: String,
 }
 
 impl RowSource {
@@ -128,17 +110,14 @@ impl RowSource {
     }
 
     fn order(&self, sample: &Table) -> Result<Vec<String>, Fault> {
-        let Some(row) = sample.rows.first() else {
+        if sample.rows.is_empty() {
             return Ok(Vec::new());
-        };
-        let mut names: Vec<String> = sample.columns.iter().map(|it| it.name.clone()).collect();
-        if names.is_empty() {
-            names.extend(row.keys().cloned());
         }
+        let names = sample.column_names();
         let resolve = |key, written: &str| {
             let matching: Vec<_> = names.iter().filter(|it| is_named(it, written)).collect();
             match matching[..] {
-                [name] => Ok(name.clone()),
+                [&name] => Ok(name),
                 _ => Err(Fault::new(format!(
                     "{key} must name exactly one of {}",
                     names.join(", ")
@@ -152,10 +131,13 @@ impl RowSource {
         let incremental = incremental
             .map(|it| resolve("mlOpticIncrementalColumn", it))
             .transpose()?;
-        names.retain(|name| {
-            Some(name) != incremental.as_ref() && row.get(name).is_none_or(is_sortable)
-        });
-        Ok(incremental.into_iter().chain(names).collect())
+        let is_other = |name: &&str| Some(*name) != incremental && sample.is_sortable(name);
+        let others = names.iter().copied().filter(is_other);
+        Ok(incremental
+            .into_iter()
+            .chain(others)
+            .map(str::to_owned)
+            .collect())
     }
 
     /// Prepares the last run's position for a new snapshot.
@@ -181,39 +163,6 @@ impl RowSource {
         rewind(ties);
         Ok(())
     }
-
-    fn record(&self, mut row: Row) -> Record {
-        let key = self.settings.key_column.as_ref().and_then(|written| {
-            match &row.iter().find(|(name, _)| is_named(name, written))?.1["value"] {
-                Value::Null => None,
-                Value::String(text) => Some(Key::Text(text.clone())),
-                value => Some(Key::Text(value.to_string())),
-            }
-        });
-        if !self.settings.column_types {
-            for cell in row.values_mut() {
-                *cell = cell.get_mut("value").map(Value::take).unwrap_or_default();
-            }
-        }
-        Record {
-            key,
-            value: Some(Value::Object(row).to_string().into()),
-            ..Record::default()
-        }
-    }
-}
-
-/// Whether a column's full name is `written`, or ends in it.
-fn is_named(name: &str, written: &str) -> bool {
-    name.strip_suffix(written)
-        .is_some_and(|it| it.is_empty() || it.ends_with('.'))
-}
-
-/// Whole documents and other nodes have no order.
-fn is_sortable(cell: &Value) -> bool {
-    cell["type"]
-        .as_str()
-        .is_none_or(|it| it.contains(':') || it == "null")
 }
 
 fn rewind(ties: &mut Ties) {
@@ -319,8 +268,7 @@ impl RowReader<'_> {
             return Ok(Value::Null);
         }
         let name = &self.run.order[0];
-        let value = row.get(name).map(|cell| cell["value"].clone());
-        value.filter(|it| !it.is_null()).ok_or_else(|| {
+        row.value(name).ok_or_else(|| {
             Error::Unexpected(format!(
                 "a row has no value in {name}; leave such rows out with where(op.isDefined(…))"
             ))
@@ -339,7 +287,7 @@ impl Reader for RowReader<'_> {
         let mut records = Vec::with_capacity(table.rows.len());
         for row in table.rows {
             let value = self.incremental_value(&row)?;
-            let record = self.source.record(row);
+            let record = row.record(&self.source.settings)?;
             if self
                 .position
                 .ties

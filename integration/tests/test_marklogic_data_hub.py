@@ -1,0 +1,122 @@
+"""Data Hub steps after the MarkLogic sink's writes."""
+
+import pytest
+
+from harness import wait_until
+from harness.marklogic import FINAL, STAGING
+from harness.marklogic_connectors import keyed
+
+FLOW = {
+    "mlDatabase": STAGING,
+    "mlIdStrategyForURI": "KEY",
+    "mlDocumentURIPrefix": "/o/",
+    "mlDocumentURISuffix": ".json",
+    "dhfFlowName": "Orders",
+}
+
+
+@pytest.fixture
+def hub(start_stand_in):
+    server = start_stand_in(f"--app-server={STAGING}:0")
+    server.add_flow("Orders", steps=3)
+    return server
+
+
+def test_a_failed_item_is_a_dead_letter_and_skips_later_steps(connectors, hub):
+    sink = connectors.sink(hub.settings(**FLOW))
+    keys = [f"o'brien]);{number}-{'x' * 60}" for number in range(200)]
+    failing = [keyed(f"bad-{step}", {"note": f"fail-step-{step}"}) for step in (2, 3)]
+    sink.publish([*failing, *map(keyed, keys)])
+    sink.settle(200, dead=2)
+    assert hub.uris("Orders-3", FINAL) == sorted(f"/o/{key}.json" for key in keys)
+    reasons = sink.dead_letters()
+    assert "step 2 failed" in reasons["bad-2"]
+    assert "step 3 failed" in reasons["bad-3"]
+    seen_by = [int(it["step"]) for it in hub.flow_calls() if "/o/bad-2.json" in it["uris"]]
+    assert seen_by == [2]
+
+
+def test_a_record_counts_only_after_its_steps(connectors, hub, pulsar):
+    hub.fault(path="/v1/resources/mlRunFlow", status=503)
+    sink = connectors.sink(hub.settings(**FLOW, dhfFlowSteps=" 3 "))
+    sink.publish([keyed("a")])
+    assert "step 3" in sink.stalled()
+    assert hub.document("/o/a.json", STAGING)
+    assert (sink.total("numWrittenToSink"), pulsar.backlog(sink.topic, str(sink))) == (0, 1)
+    hub.clear_faults()
+    sink.settle(1)
+    assert {int(it["step"]) for it in hub.flow_calls()} == {3}
+
+
+def test_a_step_that_reads_another_database_stalls(connectors, hub):
+    hub.write({"/flows/Orders.flow.json": hub.document("/flows/Orders.flow.json", STAGING).content})
+    sink = connectors.sink(hub.settings(**FLOW | {"mlDatabase": "Documents"}))
+    sink.publish([keyed("a")])
+    wait_until(lambda: "did not find /o/a.json" in sink.stalled())
+    assert sink.total("numDeadLetters") == 0
+
+
+def test_the_flow_and_its_steps_are_checked_first(connectors, hub):
+    for change, cause in [
+        ({"dhfFlowName": "Absent"}, "no such flow"),
+        ({"dhfFlowSteps": "2,9"}, "no step 9"),
+        ({"dhfFlowSteps": "1"}, "ingestion"),
+    ]:
+        assert cause in connectors.refusal(hub.settings(**FLOW | change))
+
+
+def test_a_properties_file_says_where_and_as_whom_steps_run(connectors, hub, tmp_path):
+    hub.add_user("operator", "pass=word")
+    file = tmp_path / "gradle.properties"
+    lines = ["# hub", "mlUsername = operator", "mlPassword=pass\\=word", "mlStagingAuth=digest"]
+    lines += [f"mlStagingPort={hub.ports[STAGING]}", "mlFinalPort=1", "mlStagingCertFile="]
+    file.write_text("\n".join(lines), encoding="utf-8-sig", newline="\r\n")
+    settings = hub.settings(**FLOW, dhfProperties="custom", dhfPropertiesPath=str(file))
+    sink = connectors.sink(settings)
+    sink.publish([keyed("a")])
+    sink.settle(1)
+    calls = [it for it in hub.requests() if (it["method"], it["status"]) == ("POST", 200)]
+    assert {(it["path"], it["port"], it["user"]) for it in calls} == {
+        ("/v1/documents", hub.port, "pulsar"),
+        ("/v1/resources/mlRunFlow", hub.ports[STAGING], "operator"),
+    }
+
+
+def test_a_properties_file_reaches_only_its_own_folder(
+    connectors, start_stand_in, certificates, tmp_path
+):
+    hub = start_stand_in(auth="certificate", tls=certificates)
+    hub.add_flow("Orders")
+    folder = tmp_path / "hub"
+    folder.mkdir()
+    for copy in (folder / "inside.p12", tmp_path / "outside.p12"):
+        copy.write_bytes(certificates.client_p12.read_bytes())
+    (folder / "link.p12").symlink_to(tmp_path / "outside.p12")
+    file = folder / "hub.properties"
+    settings = hub.settings(
+        **FLOW,
+        mlSimpleSSL=True,
+        mlPathToCertFile=str(certificates.client),
+        mlPathToKeyFile=str(certificates.client_key),
+        dhfPropertiesPath=str(file),
+    )
+    password = f"mlStagingCertPassword={certificates.password}"
+    for name in ("../outside.p12", tmp_path / "outside.p12", "link.p12"):
+        file.write_text(f"{password}\nmlStagingCertFile={name}")
+        assert "within its own folder" in connectors.refusal(settings)
+    file.write_text(f"{password}\nmlStagingCertFile=inside.p12")
+    sink = connectors.sink(settings)
+    sink.publish([keyed("a")])
+    sink.settle(1)
+
+
+def test_a_service_defaults_to_basic_over_tls_through_its_gateway(
+    connectors, start_stand_in, certificates
+):
+    hub = start_stand_in(auth="basic", tls=certificates, hosts=2)
+    hub.add_flow("Orders")
+    unset = {"mlSecurityContext": "", "mlPathToCaFile": str(certificates.ca)}
+    sink = connectors.sink(hub.settings(**FLOW, **unset, dhfType="DHS", dmsdkBatchSize=1))
+    sink.publish(map(keyed, "abcd"))
+    sink.settle(4)
+    assert {it["host"] for it in hub.requests()} == {0}

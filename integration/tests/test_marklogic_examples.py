@@ -1,0 +1,164 @@
+"""Whole config files: those of the Java connector's users, and the project's examples."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from harness import REPOSITORY
+from harness.conformance import conform
+from harness.marklogic import FINAL, STAGING
+from harness.marklogic_connectors import keyed
+
+JAVA_CONNECTION = {
+    "mlDatabase": STAGING,
+    "mlSecurityContext": "BASIC",
+    "mlConnectionType": "GATEWAY",
+    "mlSimpleSSL": "true",
+    "mlPathToCertFile": "",
+    "mlPasswordForCertFile": "",
+    "mlExternalName": "",
+    "mlHostNameVerifier": "ANY",
+    "mlTlsVersion": "TLSv1.2",
+    "mlSSLMutualAuth": "false",
+    "dmsdkThreadCount": 10,
+    "dmsdkTransformParams": "",
+}
+JAVA_SINK = JAVA_CONNECTION | {
+    "mlUserName": "dh-admin-1",
+    "mlPassword": "mypwd",
+    "dmsdkBatchSize": 1,
+    "dmsdkTransform": "",
+    "mlDocumentCollections": "coll-1wayauth-strict",
+    "mlDocumentFormat": "JSON",
+    "mlDocumentMimeType": "",
+    "mlDocumentPermissions": "rest-reader,read,rest-writer,update",
+    "mlDocumentURIPrefix": "/pulsar-data/1wayauth/strict/",
+    "mlDocumentURISuffix": ".json",
+    "mlIdStrategyForURI": "JSONPATH",
+    "mlIdStrategyPath": "/CustomerInfo/key",
+    "mlAddTopicAsCollections": "true",
+}
+JAVA_HUB_SINK = JAVA_SINK | {
+    "mlPassword": "MarkLogic*001",
+    "dmsdkBatchSize": 50,
+    "dmsdkTransform": "insertTSTransform",
+    "mlDocumentCollections": "customers",
+    "dhfType": "dhs",
+    "dhfProperties": "default",
+    "dhfPropertiesPath": "",
+    "dhfFlowName": "CustomerIngest",
+    "dhfFlowSteps": "2",
+}
+JAVA_SOURCE = {
+    "batchSourceConfig": {
+        "discoveryTriggererClassName": "com.marklogic.pulsar.config.CronTriggerer",
+        "discoveryTriggererConfig": {"__CRON__": "0 0/5 * * * ?"},
+    },
+    "className": "com.marklogic.pulsar.MarkLogicSource",
+    "configs": JAVA_CONNECTION
+    | {
+        "mlUserName": "myuser",
+        "mlPassword": "mypassword",
+        "dmsdkBatchSize": 100,
+        "dmsdkTransform": "CSVTransform",
+        "dmsdkSourceQuery": "cts.andQuery([cts.collectionQuery('customers'),"
+        "cts.pathRangeQuery('//insertTS', '<', fn.currentDateTime()),"
+        "cts.pathRangeQuery('//insertTS', '>=', fn.currentDateTime().subtract('PT5M'))])",
+        "dmsdkIsSourceQuerySerialized": "false",
+    },
+}
+
+
+def example(name):
+    return json.loads((REPOSITORY / "configs" / f"marklogic-{name}.json").read_text())
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Saves a definition with only its address changed."""
+
+    def save(definition, server, **ports):
+        address = {"mlConnectionHost": server.host, "mlConnectionPort": server.port, **ports}
+        file = tmp_path / "connector.json"
+        changed = definition | {"configs": definition["configs"] | address}
+        file.write_text(json.dumps(changed, indent="\t"))
+        return file
+
+    return save
+
+
+def test_the_java_connector_s_three_samples(connectors, start_stand_in, certificates, saved):
+    server = start_stand_in(auth="basic", tls=certificates)
+    server.add_flow("CustomerIngest")
+    uri = "/pulsar-data/1wayauth/strict/{}.json".format
+    for key, configs in [("plain", JAVA_SINK), ("hub", JAVA_HUB_SINK)]:
+        server.add_user(configs["mlUserName"], configs["mlPassword"])
+        file = saved({"configs": configs}, server)
+        sink = connectors.sink(None, "--sink-config-file", file, guarantee="EFFECTIVELY_ONCE")
+        sink.publish([keyed(key, {"CustomerInfo": {"key": key}})])
+        sink.settle(1)
+        collections = server.document(uri(key), STAGING).collections
+        assert collections == {configs["mlDocumentCollections"], sink.topic}
+    assert server.uris("CustomerIngest-2", FINAL) == [uri("hub")]
+
+    server.add_user("myuser", "mypassword")
+    source = connectors.source(None, "--source-config-file", saved(JAVA_SOURCE, server))
+    assert source.run() == 1
+    assert source.namespace.pulsar.read(source.topic, 1, 0.05)[0].partition_key() == uri("hub")
+
+
+def test_the_examples_run(connectors, start_stand_in, saved):
+    server = start_stand_in(f"--app-server={STAGING}:0")
+    server.add_flow("Orders")
+    server.add_view("sales", "orders", "orders", id="long", placedAt="dateTime")
+    time = (datetime.now(UTC) - timedelta(minutes=5)).isoformat()
+    staging = {"dhfStagingPort": server.ports[STAGING]}
+    for name, ports in [("sink", {}), ("data-hub-sink", staging)]:
+        sink = connectors.sink(None, "--sink-config-file", saved(example(name), server, **ports))
+        sink.publish([keyed("7", {"id": 7, "insertTS": time, "placedAt": time})])
+        sink.settle(1)
+    assert server.uris(database=FINAL) == ["/orders/7.json"]
+    steps = [it for it in server.requests() if it["path"].endswith("mlRunFlow")]
+    assert {it["port"] for it in steps} == {server.ports[STAGING]}
+
+    for name, key in [("source", "/orders/7.json"), ("optic-source", "7")]:
+        source = connectors.source(None, "--source-config-file", saved(example(name), server))
+        source.run()
+        assert source.keys(1) == [key]
+
+
+def outage_of(server):
+    return lambda down: server.host_down(0) if down else server.host_up(0)
+
+
+def test_the_sink_conforms(stand_in):
+    configs = example("sink")["configs"]
+    assert conform(
+        "sink",
+        "marklogic",
+        example=configs,
+        config=configs | stand_in.settings(),
+        contents=lambda: stand_in.documents().values(),
+        set_down=outage_of(stand_in),
+        good=[(None, json.dumps({"id": number})) for number in range(9)],
+        bad=[(None, '{"id": "cut", '), (None, "{}"), ("key", None)],
+    )
+
+
+@pytest.mark.parametrize("name", ["source", "optic-source"])
+def test_the_source_conforms(stand_in, name):
+    stand_in.generate(30, "orders", size=50)
+    stand_in.add_view("sales", "orders", "orders", id="long", note="string")
+    query = {
+        "source": {"dmsdkSourceQuery": "cts.trueQuery()"},
+        "optic-source": {"mlOpticQuery": "op.fromView('sales', 'orders')"},
+    }
+    assert conform(
+        "source",
+        "marklogic",
+        example=example(name)["configs"],
+        config=stand_in.settings(**query[name], dmsdkBatchSize=4),
+        contents=stand_in.uris,
+        set_down=outage_of(stand_in),
+    )
