@@ -33,7 +33,7 @@ def write_settings(folder: Path, settings: Mapping[str, object]) -> None:
 
 @dataclass(frozen=True)
 class Message:
-    value: bytes
+    value: bytes | None
     key: str | None = None
     properties: dict[str, str] | None = None
     event_time: int | None = None

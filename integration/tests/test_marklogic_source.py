@@ -166,11 +166,10 @@ def test_windows_tile_time_across_an_outage_and_slow_commits(connectors, stand_i
     source = connectors.source(stand_in.settings(**window))
     stamp(stand_in, "/too-old.json", seconds_ago=7200)
     stamp(stand_in, "/old.json", seconds_ago=600)
-    began = datetime.now(UTC) + timedelta(seconds=0.5)
     assert source.run() == 1
 
     # A transaction that was open during that run, and an outage of the next.
-    stand_in.write({"/slow.json": {"insertTS": began.isoformat()}})
+    stamp(stand_in, "/slow.json", seconds_ago=0.9)
     stand_in.fault(status=503)
     source("trigger")
     source.stalled()
