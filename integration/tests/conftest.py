@@ -9,7 +9,7 @@ import pytest
 
 from harness import Host, Process, Proxy, Pulsar, PulsarProxy, Standalone, unique
 
-pytest_plugins = ["harness.marklogic_fixtures", "harness.marklogic_connectors"]
+pytest_plugins = ["harness.marklogic_fixtures", "harness.marklogic_connectors", "fleet"]
 
 RUNNING_PULSAR = "ML_PULSAR_TEST_PULSAR"
 STARTED = pytest.StashKey[list]()

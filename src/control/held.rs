@@ -60,6 +60,7 @@ impl Held {
                 Err(Error::Busy { .. }) => {}
                 result => return result.map(|()| held),
             }
+            shared.check_member()?;
             let moved_on = shared.store.until(|catalog| catalog.revision != seen);
             let waited = timeout_at(deadline, moved_on).await;
             waited.map_err(|_| held.busy())?;

@@ -89,10 +89,7 @@ impl Host {
             return Err(stopping());
         }
         shared.store.check_link()?;
-        shared.is_member().then_some(()).ok_or_else(|| {
-            let id = &shared.identity.host;
-            Error::Unavailable(format!("This process has not joined the hosts as {id}"))
-        })
+        shared.check_member()
     }
 
     /// Drains every instance. Each starts on another host as soon as it has stopped here.

@@ -137,8 +137,7 @@ impl Conversation<'_> {
             let mut signals = Vec::new();
             tokio::select! {
                 _ = heartbeat.tick(), if self.is_addressed || !self.roll.is_empty() => {
-                    self.is_addressed = false;
-                    signals.push(Signal::Heartbeat(shared.identity.process));
+                    signals.extend(self.heartbeat());
                 }
                 Ok(()) = catalog.changed() => self.expect(&catalog.borrow_and_update()),
                 Some(question) = questions.recv() => signals.extend(self.put(question)),
@@ -155,6 +154,20 @@ impl Conversation<'_> {
                 wire::publish(&mut producer, signals.iter().map(wire::encode)).await?;
             }
         }
+    }
+
+    /// A host that cannot follow the catalog neither claims to be alive nor judges others.
+    fn heartbeat(&mut self) -> Option<Signal> {
+        let Shared {
+            store, identity, ..
+        } = self.shared;
+        self.is_addressed = false;
+        if store.check_link().is_err() {
+            self.roll = Roll::after_trouble();
+            self.expect(&store.peek());
+            return None;
+        }
+        Some(Signal::Heartbeat(identity.process))
     }
 
     fn expect(&mut self, catalog: &Catalog) {

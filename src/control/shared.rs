@@ -33,6 +33,13 @@ impl Shared {
     pub fn is_member(&self) -> bool {
         self.store.peek().has_member(&self.identity)
     }
+
+    pub fn check_member(&self) -> Result<(), Error> {
+        self.is_member().then_some(()).ok_or_else(|| {
+            let id = &self.identity.host;
+            Error::Unavailable(format!("This process has not joined the hosts as {id}"))
+        })
+    }
 }
 
 /// Builds connectors off the async threads, since that reads files, and only a few at a time.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::topics::topic_path;
 use super::{Admin, found, segment};
-use crate::broker::{MessageId, Result, StartAt, TopicName};
+use crate::broker::{MessageId, Reader, Result, StartAt, TopicName};
 
 pub type Properties = BTreeMap<String, String>;
 
@@ -43,9 +43,12 @@ impl Admin {
         self.create(path(topic, name)?, body).await
     }
 
+    /// Leaves out those of our own readers, which outlast them by a moment.
     pub async fn subscriptions(&self, topic: &TopicName) -> Result<Vec<String>> {
-        self.get(format!("{}/subscriptions", topic_path(topic)?))
-            .await
+        let path = format!("{}/subscriptions", topic_path(topic)?);
+        let mut names: Vec<String> = self.get(path).await?;
+        names.retain(|name| !name.starts_with(Reader::NAME_PREFIX));
+        Ok(names)
     }
 
     /// `None` if the subscription or its topic does not exist.

@@ -25,6 +25,8 @@ pub struct Reader {
 }
 
 impl Reader {
+    pub(in crate::broker) const NAME_PREFIX: &str = "ml-pulsar-reader-";
+
     /// Starts at `from`, or at the first entry after it if there is no such entry.
     pub async fn open(session: &Session, topic: &TopicName, from: MessageId) -> Result<Self> {
         let start = match from {
@@ -35,7 +37,7 @@ impl Reader {
             from => from,
         };
         let template = CommandSubscribe {
-            subscription: format!("ml-pulsar-reader-{}", uuid::Uuid::new_v4().simple()),
+            subscription: format!("{}{}", Self::NAME_PREFIX, uuid::Uuid::new_v4().simple()),
             sub_type: SubType::Exclusive.into(),
             durable: Some(false),
             // The broker starts after the id, unless it points into a batch.
