@@ -10,6 +10,7 @@ impl Host {
     pub async fn create(&self, definition: Definition) -> Result<Vec<String>, Error> {
         let (kind, name) = (definition.kind(), definition.name());
         let plugin = self.shared.builder.build(&definition).await?;
+        self.shared.topics.check_home(name).await?;
         let entry = Entry::new(kind, definition.job()?.instances());
         let document = Document::of(&definition)?;
         let reserve = |draft: &mut Catalog| {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Error;
-use crate::broker::{Client, Namespace, Retention, TopicName};
+use crate::broker::{self, Client, Namespace, Retention, TopicName};
+use crate::definition::Name;
 use crate::runtime::{Backoff, Deployment, Job, prepare_journals};
 
 pub const DEFAULT_STATE_NAMESPACE: &str = "ml-pulsar/default";
@@ -45,6 +46,21 @@ impl Topics {
 
     pub fn deployment(&self, incarnation: Uuid, job: Job) -> Deployment {
         Deployment::new(self.client.clone(), self.journals(), incarnation, job)
+    }
+
+    /// A connector's own namespace must exist, as in Java. A host that may not look takes it that
+    /// it does, since the connector may well use no topic there.
+    pub async fn check_home(&self, name: &Name) -> Result<(), Error> {
+        let admin = self.client.admin();
+        let home = format!("{}/{}", name.tenant, name.namespace).parse::<Namespace>();
+        let home = home.map_err(|error| Error::Invalid(error.to_string()))?;
+        let missing = match admin.namespace_exists(&home).await {
+            Ok(true) | Err(broker::Error::PermissionRefused { .. }) => return Ok(()),
+            Ok(false) if admin.tenant_exists(&name.tenant).await? => "Namespace",
+            Ok(false) => "Tenant",
+            Err(error) => return Err(error.into()),
+        };
+        Err(Error::Invalid(format!("{missing} does not exist")))
     }
 
     /// Creates what is missing. It changes nothing that is right already, and then needs few rights.
