@@ -108,7 +108,10 @@ impl IntoResponse for Done {
             ));
         }
         let mut response = StatusCode::NO_CONTENT.into_response();
-        for value in shown.into_iter().flat_map(HeaderValue::try_from) {
+        for value in shown
+            .iter()
+            .flat_map(|text| HeaderValue::from_bytes(text.as_bytes()))
+        {
             response.headers_mut().append(NOTICE_HEADER, value);
         }
         response

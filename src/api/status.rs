@@ -70,6 +70,7 @@ fn describe_instance(kind: Kind, instance: &InstanceStatus) -> Value {
         "stalledSince": stalled_since,
         "numDeadLetters": report.dead_letters,
         "numRetries": report.retries,
+        "numIgnored": report.ignored,
         "numSkipped": report.skipped,
         "nextRun": report.next_run,
         "run": report.run.as_ref().map(describe_run),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use axum::body::Body;
-use axum::extract::multipart::{Field, MultipartError};
+use axum::extract::multipart::Field;
 use axum::extract::{FromRequest, Multipart, Request};
 use axum::http::{StatusCode, header};
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -20,6 +20,7 @@ use crate::definition::{Kind, Package};
 
 /// The most that a body may hold besides an archive.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
+const HEAD_BYTES: usize = 4096;
 
 /// Each takes a few MiB while it lasts.
 static UPLOADS: Semaphore = Semaphore::const_new(4);
@@ -40,7 +41,8 @@ impl FromRequest<Api> for Submission {
             return Err(too_large());
         }
         let allowance = Allowance(Arc::new(AtomicI64::new(MAX_TEXT_BYTES as i64)));
-        let request = request.map(|body| allowance.limit(body));
+        let (head, body) = request.into_parts();
+        let request = Request::from_parts(head, allowance.meter(body).await?);
         let parts = Multipart::from_request(request, api).await.map_err(|_| {
             let reason = format!("Send multipart/form-data, with a {}Config part", api.kind);
             Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason)
@@ -108,7 +110,7 @@ async fn read_archive(mut part: Field<'_>, allowance: &Allowance) -> Reply<Packa
     )?)
 }
 
-async fn promptly<T>(step: impl Future<Output = Result<T, MultipartError>>) -> Reply<T> {
+async fn promptly<T, E>(step: impl Future<Output = Result<T, E>>) -> Reply<T> {
     let late = |_| {
         Refusal::new(
             StatusCode::REQUEST_TIMEOUT,
@@ -134,16 +136,31 @@ fn too_large() -> Refusal {
 struct Allowance(Arc<AtomicI64>);
 
 impl Allowance {
-    fn limit(&self, body: Body) -> Body {
+    /// Feeds the parser, which takes all that is ready before it gives any out, and fails if a
+    /// body arrives whole while it seeks the first boundary. So a head that holds the boundary is
+    /// ready at once, and then never more than one chunk.
+    async fn meter(&self, body: Body) -> Reply<Body> {
+        let mut rest = body.into_data_stream().fuse();
+        let mut head = Vec::new();
+        while head.len() < HEAD_BYTES
+            && let Some(chunk) = promptly(rest.try_next()).await?
+        {
+            head.extend_from_slice(&chunk);
+        }
+        let rest = rest.then(async |chunk| {
+            tokio::task::yield_now().await;
+            chunk
+        });
         let allowance = self.clone();
-        Body::from_stream(body.into_data_stream().map(move |chunk| {
+        let chunks = stream::iter([Ok(head.into())]).chain(rest);
+        Ok(Body::from_stream(chunks.map(move |chunk| {
             let chunk = chunk?;
             allowance.0.fetch_sub(chunk.len() as i64, Relaxed);
             match allowance.is_spent() {
                 true => Err(axum::Error::new("the body is too large")),
                 false => Ok(chunk),
             }
-        }))
+        })))
     }
 
     fn refund(&self, bytes: usize) {
