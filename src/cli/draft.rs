@@ -35,13 +35,17 @@ impl Draft {
             }
         }
 
-        if text(&config, &type_key(kind))?.is_some() {
+        if let Some(name) = text(&config, &type_key(kind))? {
             if flags.archive.is_some() {
                 return Err(Error::usage(format!(
                     "Cannot specify both archive and {kind}-type"
                 )));
             }
-            config.shift_remove("archive");
+            // A type that this binary lacks is left to the host, which may be a custom one.
+            let name = registry
+                .by_type(kind, &name)
+                .map_or(&*name, |known| known.name);
+            config.insert("archive".into(), format!("builtin://{name}").into());
         }
         if let Some(archive) = text(&config, "archive")?.filter(|path| !path.contains("://")) {
             look_into(&archive, kind, &mut config, registry)?;
@@ -58,6 +62,29 @@ impl Draft {
             }
         }
         Ok(Self { identity, config })
+    }
+
+    /// Refuses, in the words of `pulsar-admin`, a draft that can do for an update alone.
+    pub fn whole(self, kind: Kind) -> Result<Self, Error> {
+        let has = |key| self.config.contains_key(key);
+        let schedule = self
+            .config
+            .get("batchSourceConfig")
+            .and_then(Value::as_object);
+        Err(Error::usage(match (kind, &self.identity.name) {
+            _ if !has("archive") && !has("className") => {
+                format!(
+                    "{} archive not specified: give --{kind}-type or --archive",
+                    kind.title()
+                )
+            }
+            _ if schedule.is_some_and(Config::is_empty) => {
+                "Discovery Triggerer not specified".into()
+            }
+            (Kind::Sink, None) => "sink name is required".into(),
+            (Kind::Source, None) => "Source name not specified".into(),
+            (_, Some(_)) => return Ok(self),
+        }))
     }
 }
 

@@ -2,7 +2,6 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ml_pulsar_sdk::describe;
 use ml_pulsar_sdk::http::HttpError;
 use ml_pulsar_sdk::settings::Problem;
 
@@ -15,7 +14,7 @@ pub enum Error {
     Usage(String),
     #[error("cannot read {}: {cause}", path.display())]
     File { path: PathBuf, cause: String },
-    #[error("no answer from the host at {url}: {}", describe(cause))]
+    #[error("no answer from the host at {url}: {}", root_cause(cause))]
     Unreachable { url: String, cause: HttpError },
     /// The host's own words.
     #[error("{0}")]
@@ -53,6 +52,11 @@ impl Error {
             cause: cause.to_string(),
         }
     }
+}
+
+/// The layers of an HTTP client add nothing that a user can act on.
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 impl From<Vec<Problem>> for Error {

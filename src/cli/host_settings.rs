@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::error::Error;
 use super::logging::LogLevel;
+use crate::definition::parse_object;
 
 const PREFIX: &str = "ML_PULSAR";
 const FILE_FLAG: &str = "config";
@@ -109,25 +110,30 @@ impl HostFlags {
 }
 
 fn read_file(path: &Path, fields: &[Field]) -> Result<Config, Error> {
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    let format = match extension.to_str() {
-        Some("toml") => FileFormat::Toml,
-        Some("json") => FileFormat::Json,
-        _ => FileFormat::Yaml,
-    };
     let bytes = ml_pulsar_sdk::read_small_file(path).map_err(|error| Error::file(path, error))?;
     let text = str::from_utf8(&bytes).map_err(|error| Error::file(path, error))?;
-    let keys =
-        read(File::from_str(text.trim_start_matches('\u{feff}'), format)).map_err(|error| {
-            // After its first line, a TOML error quotes the file, which may hold a token.
-            Error::file(path, error.to_string().lines().next().unwrap_or_default())
-        })?;
-    let keys = respell(keys, fields)?;
+    let keys = match path
+        .extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case("toml"))
+    {
+        true => read(File::from_str(text, FileFormat::Toml)).map_err(|error| {
+            // After its first line the error quotes the file, which may hold a token.
+            error.to_string().lines().take(1).collect()
+        }),
+        // The config crate's YAML would read the token 007 as 7, and quote values in its errors.
+        false => parse_object(text),
+    };
+    let keys = respell(keys.map_err(|cause| Error::file(path, cause))?, fields)?;
     let Some(unknown) = unknown_keys(&keys, fields).into_iter().next() else {
         return Ok(keys);
     };
+    // Without a space after the colon, YAML takes the value for a part of the key.
+    let key = unknown.key.split([':', '=']).next().unwrap_or_default();
     let hint = unknown.meant.map(|key| format!("; did you mean {key}?"));
-    let cause = format!("{} is no setting{}", unknown.key, hint.unwrap_or_default());
+    let cause = format!(
+        "the key that begins {key} is unknown{}",
+        hint.unwrap_or_default()
+    );
     Err(Error::file(path, cause))
 }
 

@@ -78,7 +78,12 @@ fn shared<F: KindFlags>(
     };
     match verb {
         Verb::Create(flags) => {
-            submit(Method::POST, &[], Draft::new(&flags, &registry)?, false)?;
+            submit(
+                Method::POST,
+                &[],
+                Draft::new(&flags, &registry)?.whole(kind)?,
+                false,
+            )?;
             print::line("Created successfully")
         }
         Verb::Update {
@@ -92,12 +97,18 @@ fn shared<F: KindFlags>(
         Verb::Validate(flags) => {
             let mut draft = Draft::new(&flags, &registry)?;
             draft.identity.name.get_or_insert_with(|| "unnamed".into());
-            submit(Method::POST, &["validate"], draft, false)?;
+            submit(Method::POST, &["validate"], draft.whole(kind)?, false)?;
             print::line("Validated successfully")
         }
         Verb::Localrun { config, local } => {
             let draft = Draft::new(&config, &registry)?;
-            localrun::run(kind, draft, &local, host.admin_url.as_deref(), registry)
+            localrun::run(
+                kind,
+                draft.whole(kind)?,
+                &local,
+                host.admin_url.as_deref(),
+                registry,
+            )
         }
         Verb::Delete(identity) => {
             let path = identity.path(kind, &[])?;

@@ -59,7 +59,9 @@ fn run(cli: Cli, registry: Registry) -> Result<(), Error> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "ml-pulsar", &mut script);
-            print::line(&String::from_utf8_lossy(&script))
+            // For bash, clap_complete spells a name with a hyphen in two ways that never match.
+            let script = String::from_utf8_lossy(&script);
+            print::line(&script.replace("ml__subcmd__pulsar", "ml__pulsar"))
         }
     }
 }
