@@ -33,7 +33,10 @@ impl Client {
             kind,
             http: http.map_err(HttpError::from)?,
             hosts: parse_hosts(&connection.url).ok_or_else(|| {
-                Error::usage("the admin URL must look like http://HOST:6750 or https://HOST:6750")
+                Error::usage(
+                    "the admin URL must look like http://HOST:6750 or https://HOST:6750, \
+                     with no quotes or # comment",
+                )
             })?,
             auth: connection.auth,
         })
@@ -90,7 +93,11 @@ impl Client {
 
 /// Reads `http://a:6750,b:6750`, in which later hosts may repeat the scheme.
 fn parse_hosts(text: &str) -> Option<Vec<Url>> {
-    let (scheme, _) = text.trim().split_once("://")?;
+    // In `client.conf`, a comment after the URL is part of its value.
+    let (scheme, _) = text
+        .trim()
+        .split_once("://")
+        .filter(|_| !text.contains('#'))?;
     let hosts = text
         .split(',')
         .map(str::trim)

@@ -82,13 +82,20 @@ const NO_JVM: Fate = Fate::Inert("connectors run inside the host's process, with
 const NO_QUOTA: Fate = Fate::Inert("connectors share the host's process; limit that instead");
 const OWN_FLOW: Fate = Fate::Inert("the host sizes its buffers and batches by bytes");
 const OWN_LOG: Fate = Fate::Inert("connectors write to the host's log");
-const NO_SCHEMA: Fate = Fate::Inert("payloads pass through as they are");
+const NO_SCHEMA: Fate = Fate::Inert("each message is read by the schema it was sent with");
 const NO_FUNCTIONS: Fate = Fate::Refused("Java functions cannot run here, and none is built in");
 const NO_SERDE: Fate = Fate::Refused("Java SerDe classes cannot run here");
 const NO_CRYPTO: Fate = Fate::Refused("end-to-end encryption is not available");
 
-/// The schema types whose payloads need no decoding.
-const SCHEMA_TYPE: Shape = Choice(&["BYTES", "NONE", "STRING", "JSON"]);
+/// Those that the runtime can decode.
+#[rustfmt::skip]
+const INPUT_SCHEMA: Shape = Choice(&[
+    "AUTO_CONSUME", "AUTO", "BYTES", "NONE", "STRING", "JSON", "AVRO", "PROTOBUF_NATIVE",
+    "KEY_VALUE", "BOOLEAN", "INT8", "INT16", "INT32", "INT64", "FLOAT", "DOUBLE", "DATE", "TIME",
+    "TIMESTAMP", "INSTANT", "LOCAL_DATE", "LOCAL_TIME", "LOCAL_DATE_TIME",
+]);
+/// Those whose payloads need no encoding.
+const OUTPUT_SCHEMA: Shape = Choice(&["BYTES", "NONE", "STRING", "JSON"]);
 const BATCH_BUILDER: Shape = Choice(&["DEFAULT", "KEY_BASED"]);
 const COMPRESSION: Shape = Choice(&["NONE", "LZ4", "ZLIB", "ZSTD", "SNAPPY"]);
 const POSITION: Shape = Choice(&["Latest", "Earliest"]);
@@ -107,7 +114,7 @@ const CONFIG: &[Spec] = &[
     field("inputs", List).of(Sink),
     field("topicsPattern", Text).of(Sink),
     field("topicToSerdeClassName", MapOf(&Text)).of(Sink).is(NO_SERDE),
-    field("topicToSchemaType", MapOf(&SCHEMA_TYPE)).of(Sink),
+    field("topicToSchemaType", MapOf(&INPUT_SCHEMA)).of(Sink),
     field("topicToSchemaProperties", Free).of(Sink).is(NO_SCHEMA),
     field("inputSpecs", MapOf(&Object(CONSUMER))).of(Sink),
     field("maxMessageRetries", Integer).of(Sink),
@@ -115,7 +122,7 @@ const CONFIG: &[Spec] = &[
     field("topicName", Text).of(Source),
     field("producerConfig", Object(PRODUCER)).of(Source).or("{}"),
     field("serdeClassName", Text).of(Source).is(NO_SERDE),
-    field("schemaType", SCHEMA_TYPE).of(Source),
+    field("schemaType", OUTPUT_SCHEMA).of(Source),
     field("configs", Free).or("{}"),
     field("secrets", Free),
     field("parallelism", Integer).or("1"),
@@ -146,7 +153,7 @@ const RESOURCES: &[Spec] = &[
 ];
 
 const CONSUMER: &[Spec] = &[
-    field("schemaType", SCHEMA_TYPE),
+    field("schemaType", INPUT_SCHEMA),
     field("serdeClassName", Text).is(NO_SERDE),
     field("schemaProperties", Free).or("{}").is(NO_SCHEMA),
     field("consumerProperties", Free).or("{}"),

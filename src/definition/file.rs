@@ -46,7 +46,11 @@ pub fn parse_object(text: &str) -> Result<Map, String> {
         true => parse_json(text).or_else(|error| parse_yaml(text).map_err(|_| error)),
         false => parse_yaml(text),
     };
-    match value? {
+    let explain = |error| match likely_cause(text) {
+        Some(cause) => format!("{error}; {cause}"),
+        None => error,
+    };
+    match value.map_err(explain)? {
         Value::Object(written) => Ok(written),
         _ => Err("it must hold a JSON or YAML object".into()),
     }
@@ -63,6 +67,23 @@ pub(super) fn parse(text: &str) -> Result<Map, String> {
         config.insert(key, value);
     }
     Ok(config)
+}
+
+/// What pasting and editors leave in a file, of which the parsers name only the effect.
+fn likely_cause(text: &str) -> Option<String> {
+    let is_json = text.trim_start().starts_with('{');
+    text.lines().zip(1..).find_map(|(line, number)| {
+        let fault = match line.trim_start() {
+            start if start.starts_with("```") => "is a Markdown fence",
+            start if start.starts_with("//") || start.starts_with("/*") => {
+                "is a comment, which must begin with #"
+            }
+            _ if line.starts_with('\t') && !is_json => "begins with a tab, where YAML needs spaces",
+            _ if line.contains('\u{a0}') => "holds a no-break space",
+            _ => return None,
+        };
+        Some(format!("line {number} {fault}"))
+    })
 }
 
 fn parse_json(text: &str) -> Result<Value, String> {

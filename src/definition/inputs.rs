@@ -36,8 +36,15 @@ pub(super) fn collapse(config: &mut Map) {
     }
 }
 
-/// Checks the Java consumer's own settings, none of which applies here.
+/// Checks the settings that only a Java consumer would apply.
 pub(super) fn review(topic: &str, spec: &Value, findings: &mut Findings) {
+    let schema = spec["schemaType"].as_str();
+    if let Some(schema) = schema.filter(|schema| !schema.starts_with("AUTO")) {
+        findings.notice(format!(
+            "schemaType {schema} of {topic} works as AUTO_CONSUME: \
+             each message is read by the schema it was sent with"
+        ));
+    }
     for (key, _) in entries(&spec["consumerProperties"]) {
         let path = format!("inputSpecs.{topic}.consumerProperties.{key}");
         let chooses_messages = [

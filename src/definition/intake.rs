@@ -50,7 +50,10 @@ fn shaped(path: &str, written: Value, shape: Shape, findings: &mut Findings) -> 
     let value = match (shape, written) {
         (Shape::Text, value) => String::parse(&value).map(Value::from),
         (Shape::Boolean, value) => bool::parse(&value).map(Value::from),
-        (Shape::Integer, value) => i64::parse(&value).map(Value::from),
+        (Shape::Integer, value) => String::parse(&value).and_then(|_| {
+            let number = i64::parse(&value).map(Value::from);
+            number.map_err(|_| format!("must be a whole number, not {value}"))
+        }),
         (Shape::Number, value) => String::parse(&value).and_then(|text| {
             let number = text.parse::<f64>().map(Value::from);
             number.map_err(|_| format!("must be a number, not {value}"))

@@ -81,6 +81,10 @@ impl Definition {
         if self.get("timeoutMs").as_i64().is_some_and(i64::is_negative) {
             findings.refuse("Sink timeout must be a positive number");
         }
+        if self.subscription().contains(char::is_control) {
+            findings
+                .refuse("sourceSubscriptionName holds a line break or another control character");
+        }
         let millis = |key| positive(self.get(key)).map(|ms| Duration::from_millis(ms.into()));
         Some(SinkFlow {
             inputs,
@@ -211,6 +215,9 @@ fn positive(value: &Value) -> Option<u32> {
 
 fn persistent_topic(what: &str, written: &str) -> Result<TopicName, Invalid> {
     match written.parse::<TopicName>() {
+        _ if written.contains(char::is_control) => Err(Invalid::new(format!(
+            "{what} {written:?} holds a line break or another control character"
+        ))),
         Ok(topic) if topic.is_persistent() => Ok(topic),
         Ok(_) => Err(Invalid::new(format!(
             "{what} {written} is non-persistent, so no processing guarantee could be kept"

@@ -64,7 +64,22 @@ fn an_error_names_the_line_and_never_the_value() {
         (format!("a: 1\npassword: !{p}"), "needs quotes"),
         (format!("a: 1\npassword: *{p}"), "needs quotes"),
         (format!("a: 1\npassword: !!int {p}"), "line 2 needs quotes"),
-        (format!("configs:\n\tpassword: {p}"), "line 2"),
+        (
+            format!("configs:\n\tpassword: {p}"),
+            "line 2 begins with a tab",
+        ),
+        (
+            format!("a: 1\nb:\u{a0}{p}\nc: 2"),
+            "line 2 holds a no-break space",
+        ),
+        (
+            format!("```yaml\npassword: {p}\n```"),
+            "line 1 is a Markdown fence",
+        ),
+        (
+            format!("// note\n{{\n\"a\": \"{p}\"}}"),
+            "line 1 is a comment",
+        ),
         (format!("password={p}"), "must hold a JSON or YAML object"),
         (String::new(), "must hold a JSON or YAML object"),
     ] {
