@@ -29,6 +29,7 @@ fn record() -> impl Strategy<Value = Record> {
         option::of(1u64..),
     );
     fields.prop_map(|(key, value, properties, event_time)| Record {
+        schema: None,
         key,
         value,
         properties,
