@@ -6,6 +6,7 @@ import re
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -22,7 +23,7 @@ TIMEOUT = 120
 PAGE = 5000
 
 
-@dataclass
+@dataclass(slots=True)
 class Document:
     """A stored document. The server parses JSON and XML, so their bytes differ from those sent."""
 
@@ -30,9 +31,9 @@ class Document:
     content: bytes = b""
     format: str = ""
     mime_type: str = ""
-    collections: set[str] = field(default_factory=set)
-    permissions: set[tuple[str, str]] = field(default_factory=set)
-    metadata_values: dict[str, str] = field(default_factory=dict)
+    collections: frozenset[str] = frozenset()
+    permissions: frozenset[tuple[str, str]] = frozenset()
+    metadata_values: Mapping[str, str] = field(default_factory=dict)
     quality: int = 0
 
     def json(self) -> Any:
@@ -306,26 +307,33 @@ def _parts(reply: requests.Response) -> Iterator[tuple[str, bytes]]:
             yield head.decode(), body
 
 
-_DISPOSITION = re.compile(r'filename="((?:[^"\\]|\\.)*)"; category=([\w-]+).*?format=(\w*)')
+_FILENAME = re.compile(r'filename="([^"\\]*(?:\\.[^"\\]*)*)"; category=([\w-]+).*?format=(\w*)')
+_TYPE = re.compile(r"Content-Type: ([^;\r]+)")
 
 
 def _documents(reply: requests.Response) -> dict[str, Document]:
-    found: dict[str, Document] = {}
+    fields: dict[str, dict[str, Any]] = {}
     for head, body in _parts(reply):
-        [(escaped, category, kind)] = _DISPOSITION.findall(head)
-        uri = re.sub(r"\\(.)", r"\1", escaped)
-        document = found.setdefault(uri, Document(uri))
+        [(uri, category, kind)] = _FILENAME.findall(head)
+        known = fields.setdefault(re.sub(r"\\(.)", r"\1", uri) if "\\" in uri else uri, {})
         if category == "content":
-            document.content, document.format = body, kind
-            [document.mime_type] = re.findall(r"Content-Type: ([^;\r]+)", head)
-            continue
-        metadata = json.loads(body)
-        document.collections = set(metadata.get("collections", []))
-        document.metadata_values = metadata.get("metadataValues", {})
-        document.quality = metadata.get("quality", 0)
-        document.permissions = {
+            known.update(content=body, format=kind, mime_type=_TYPE.findall(head)[0])
+        else:
+            known.update(_metadata(body))
+    return {uri: Document(uri, **known) for uri, known in fields.items()}
+
+
+# Most documents of a collection have the same metadata.
+@lru_cache
+def _metadata(body: bytes) -> dict[str, Any]:
+    metadata = json.loads(body)
+    return {
+        "collections": frozenset(metadata.get("collections", [])),
+        "metadata_values": metadata.get("metadataValues", {}),
+        "quality": metadata.get("quality", 0),
+        "permissions": frozenset(
             (permission["role-name"], capability)
             for permission in metadata.get("permissions", [])
             for capability in permission["capabilities"]
-        }
-    return found
+        ),
+    }

@@ -67,7 +67,8 @@ public final class Jobs {
 
   private static String describe(Throwable failure) {
     return failure instanceof MarkLogicServerException refusal
-        ? refusal.getServerStatusCode() + " " + refusal.getServerMessageCode() + " " + refusal.getServerMessage()
+        ? refusal.getServerStatusCode() + " " + refusal.getServerMessageCode()
+            + " " + refusal.getServerMessage()
         : failure.toString();
   }
 
@@ -98,7 +99,9 @@ public final class Jobs {
   }
 
   private ServerTransform transform() {
-    return job.has("transform") ? new ServerTransform(text("transform")).addParameter("zone", "é u") : null;
+    return job.has("transform")
+        ? new ServerTransform(text("transform")).addParameter("zone", "\u00e9 u")
+        : null;
   }
 
   private void tune(Batcher batcher) {
@@ -130,12 +133,14 @@ public final class Jobs {
       batcher = manager.newQueryBatcher(queries.newRawCtsQueryDefinition(body));
     } else {
       var q = queries.newStructuredQueryBuilder();
-      batcher = manager.newQueryBatcher(q.and(q.collection(text("collection")), q.not(q.document(text("but")))));
+      var allButOne = q.and(q.collection(text("collection")), q.not(q.document(text("but"))));
+      batcher = manager.newQueryBatcher(allButOne);
     }
     tune(batcher);
     var exported = Collections.synchronizedList(new ArrayList<List<String>>());
     var export = new ExportListener().withConsistentSnapshot().withTransform(transform())
-        .onDocumentReady(found -> exported.add(List.of(found.getUri(), found.getContentAs(String.class))))
+        .onDocumentReady(found ->
+            exported.add(List.of(found.getUri(), found.getContentAs(String.class))))
         .onFailure((batch, failure) -> failures.add(describe(failure)));
     batcher.withConsistentSnapshot().onUrisReady(export)
         .onQueryFailure(failure -> failures.add(describe(failure.getCause())));
@@ -193,7 +198,8 @@ public final class Jobs {
     var manager = client.newRowManager();
     var op = manager.newPlanBuilder();
     var newer = op.fromView("shop", "orders", "").where(op.gt(op.col("id"), op.param("after")));
-    var page = newer.orderBy(op.desc("id")).select(op.col("id"), op.col("name")).limit(2).bindParam("after", 5L);
+    var page = newer.orderBy(op.desc("id")).select(op.col("id"), op.col("name"))
+        .limit(2).bindParam("after", 5L);
     var highest = newer.groupBy(null, op.max("top", "id")).bindParam("after", 5L);
     return Map.of(
         "page", manager.resultDoc(page, new JacksonHandle()).get().get("rows"),

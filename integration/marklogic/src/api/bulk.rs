@@ -143,7 +143,8 @@ fn reply(call: &Call, changes: &[Change]) -> Response {
         let _ = write!(
             body,
             "<rapi:document><rapi:uri>{}</rapi:uri><rapi:category>metadata</rapi:category>\
-             <rapi:category>content</rapi:category><rapi:mime-type>{}</rapi:mime-type></rapi:document>",
+             <rapi:category>content</rapi:category>\
+             <rapi:mime-type>{}</rapi:mime-type></rapi:document>",
             escape(&change.uri),
             mime(change)
         );

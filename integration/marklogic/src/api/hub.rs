@@ -74,7 +74,9 @@ pub fn run_step(call: &Call) -> Result<Response> {
         "errors": errors,
     });
     lock(&target).commit(writes);
-    let logged = json!({ "flow": flow, "step": step, "job": job, "uris": uris, "failed": failed, "options": options });
+    let logged = json!({
+        "flow": flow, "step": step, "job": job, "uris": uris, "failed": failed, "options": options,
+    });
     call.count(|counters| counters.flow_calls.push(logged));
 
     if !call.request.accepts("multipart/mixed") {

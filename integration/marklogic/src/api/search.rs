@@ -139,8 +139,9 @@ fn summary(
         let results: Value = results
             .map(|(index, uri)| json!({ "index": index, "uri": uri }))
             .collect();
-        let summary =
-            json!({ "total": total, "start": start, "page-length": length, "results": results });
+        let summary = json!({
+            "total": total, "start": start, "page-length": length, "results": results,
+        });
         return ("application/json", summary.to_string());
     }
     let result = |(index, uri)| {

@@ -1,8 +1,8 @@
 //! Runs serialized Optic plans over views with one row per document.
 
 mod expression;
+mod table;
 
-use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
@@ -14,6 +14,8 @@ use crate::query::Query;
 use crate::query::value::{Atom, at_path};
 use crate::store::Document;
 use crate::{items, text};
+pub use table::Table;
+use table::{Column, Row, column_name, compare, find, order, qualified, sort_key};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,22 +23,6 @@ pub struct View {
     collection: String,
     /// XML Schema types, by the name of the property that fills the column.
     columns: Map<String, Value>,
-}
-
-#[derive(Clone)]
-pub struct Column {
-    pub name: String,
-    pub kind: String,
-}
-
-pub struct Row<'a> {
-    pub cells: Vec<Value>,
-    source: Option<(&'a str, &'a Document)>,
-}
-
-pub struct Table<'a> {
-    pub columns: Vec<Column>,
-    pub rows: Vec<Row<'a>>,
 }
 
 pub struct Plan<'a> {
@@ -293,66 +279,4 @@ impl Plan<'_> {
                 .collect(),
         })
     }
-}
-
-fn qualified(qualifier: &str, name: &str) -> String {
-    if qualifier.is_empty() {
-        name.to_owned()
-    } else {
-        format!("{qualifier}.{name}")
-    }
-}
-
-/// The dotted name in a string, `op.col`, `op.viewCol` or `op.schemaCol`.
-fn column_name(node: &Value) -> String {
-    match call(node) {
-        ("col" | "view-col" | "schema-col", parts) => {
-            parts.iter().map(text).collect::<Vec<_>>().join(".")
-        }
-        _ => text(node),
-    }
-}
-
-fn find(columns: &[Column], node: &Value) -> Result<usize> {
-    let name = column_name(node);
-    let found = columns
-        .iter()
-        .position(|column| column.name == name || column.name.ends_with(&format!(".{name}")));
-    found.ok_or_else(|| Error::new("SQL-NOCOLUMN", format!("Column not found: {name}")))
-}
-
-/// Nulls sort last.
-fn sort_key(value: &Value, kind: &str) -> (bool, Option<Atom>) {
-    (value.is_null(), Atom::cast(value, kind).ok())
-}
-
-fn compare<T: PartialOrd>(left: &T, right: &T) -> Ordering {
-    left.partial_cmp(right).unwrap_or(Ordering::Equal)
-}
-
-fn order(table: &mut Table, keys: &[Value]) -> Result<()> {
-    // The order of ties is not promised, so it changes from call to call.
-    rand::seq::SliceRandom::shuffle(&mut table.rows[..], &mut rand::rng());
-    for key in keys.iter().rev() {
-        let (column, descending) = match call(key) {
-            (direction @ ("asc" | "desc"), [column]) => (column, direction == "desc"),
-            _ => (key, false),
-        };
-        let index = find(&table.columns, column)?;
-        let kind = &table.columns[index].kind;
-        let mut keyed: Vec<_> = table
-            .rows
-            .drain(..)
-            .map(|row| (sort_key(&row.cells[index], kind), row))
-            .collect();
-        keyed.sort_by(|(left, _), (right, _)| {
-            if descending {
-                compare(right, left)
-            } else {
-                compare(left, right)
-            }
-        });
-        table.rows = keyed.into_iter().map(|(_, row)| row).collect();
-    }
-    Ok(())
 }

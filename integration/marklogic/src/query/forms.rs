@@ -86,11 +86,13 @@ fn structured(name: &str, body: &Value) -> Result<Value> {
         "document-query" => json!({ "documentQuery": { "uris": uris } }),
         "directory-query" => {
             let shallow = text(&body["infinite"]) == "false" || body["depth"] == "1";
-            json!({ "directoryQuery": { "uris": uris, "depth": if shallow { "1" } else { "infinity" } } })
+            let depth = if shallow { "1" } else { "infinity" };
+            json!({ "directoryQuery": { "uris": uris, "depth": depth } })
         }
         "term-query" | "word-query" => json!({ "wordQuery": { "text": items(&body["text"]) } }),
         "value-query" => {
-            json!({ "jsonPropertyValueQuery": { "property": body["json-property"], "value": body["text"] } })
+            let (property, value) = (&body["json-property"], &body["text"]);
+            json!({ "jsonPropertyValueQuery": { "property": property, "value": value } })
         }
         "range-query" => {
             let kind = text(&body["type"]).replace("xs:", "");

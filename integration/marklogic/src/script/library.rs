@@ -158,5 +158,6 @@ fn plan_call(namespace: &str, name: &str, arguments: &[Item]) -> Value {
         other => other.to_json(),
     };
     let name: String = name.chars().map(hyphenated).collect();
-    json!({ "ns": namespace, "fn": name, "args": arguments.iter().map(argument).collect::<Value>() })
+    let arguments: Value = arguments.iter().map(argument).collect();
+    json!({ "ns": namespace, "fn": name, "args": arguments })
 }
