@@ -92,7 +92,7 @@ def read_back_on_a_schedule(host: Host, namespace: Namespace, marklogic: MarkLog
         config["configs"]["dmsdkSourceQuery"] = f"cts.collectionQuery('{COLLECTION}')"
     topic = namespace.create_topic("orders-read-back")
     namespace.pulsar.subscribe(topic, "demo")
-    source = Connector(host, "sources", namespace, "orders")
+    source = Connector(host, "sources", namespace, "read-back")
     create(source, config, "--destination-topic-name", topic)
 
     print(f"  waiting for the first run of '{cron}'")
