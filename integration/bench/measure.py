@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness import Process
 from harness.process import cpu_seconds
 
-POLL_SECONDS = 0.025
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.25
 PATIENCE_SECONDS = 60
 
 
@@ -49,14 +49,17 @@ class Meter:
 
     def sample_at(self, records: int) -> Sample:
         """The first sample in which that many have arrived."""
-        progress = sample = self.sample()
+        first = progress = sample = self.sample()
         while sample.arrived < records:
             if sample.arrived > progress.arrived:
                 progress = sample
             if sample.at - progress.at > PATIENCE_SECONDS or not self.connector.running:
                 log = self.connector.log[-4000:]
                 raise RuntimeError(f"stuck at {sample.arrived} of {records} records\n{log}")
-            time.sleep(POLL_SECONDS)
+            # Asking costs the servers CPU, so ask often only as the end comes near.
+            done = sample.arrived - first.arrived
+            seconds_left = done and (records - sample.arrived) * (sample.at - first.at) / done
+            time.sleep(min(max(seconds_left / 3, SHORTEST_PAUSE), LONGEST_PAUSE))
             sample = self.sample()
         return sample
 
