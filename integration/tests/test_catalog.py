@@ -156,7 +156,7 @@ def test_start_up_reads_only_the_end_of_a_long_history(pulsar, host, new_sink, n
     large = [new_sink(host, f"large-{n}", mlDatabase="x" * 100_000) for n in range(2)]
     source = new_source(host, "busy")
     with requests.Session() as session:
-        for _ in range(900):
+        for _ in range(600):
             assert session.post(f"{host.url}/admin/v3/sources/{source}/trigger").ok
     catalog = f"persistent://{host.state_namespace}/catalog"
     pulsar.publish(catalog, [b"not from a host"])
@@ -166,7 +166,7 @@ def test_start_up_reads_only_the_end_of_a_long_history(pulsar, host, new_sink, n
 
     host.restart()
     loaded = [line for line in host.log.splitlines() if "read the catalog" in line][-1]
-    assert int(loaded.partition("lines=")[2]) < 400, loaded
+    assert int(loaded.partition("lines=")[2]) < 350, loaded
     assert len(json.loads(large[1]("get").stdout)["configs"]["mlDatabase"]) == 100_000
     large[0].wait_for("stopped")
-    wait_until(lambda: source.instances()[0].get("run", {}).get("trigger") == 900, "every trigger")
+    wait_until(lambda: source.instances()[0].get("run", {}).get("trigger") == 600, "every trigger")

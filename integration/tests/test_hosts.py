@@ -137,6 +137,7 @@ def test_an_outage_or_a_freeze_of_all_moves_nothing(
         proxy.refusing = True
         proxy.cut()
     sink.wait_for("stalled")
+    assert all("Pulsar" in instance["error"] for instance in sink.instances())
     assert not hosts[0].ready()
     proxies[0].refusing = False
     hosts[0].wait_ready()

@@ -59,10 +59,14 @@ impl Presence {
         (Self { silent, questions }, receiver)
     }
 
+    pub fn is_in_touch(&self) -> bool {
+        self.silent.borrow().is_some()
+    }
+
     /// The reports that other hosts give in time, by instance.
     pub async fn ask(&self, about: Vec<(String, Tenure)>) -> BTreeMap<u32, Report> {
         let (mut reports, expected) = (BTreeMap::new(), about.len());
-        if expected == 0 {
+        if expected == 0 || !self.is_in_touch() {
             return reports;
         }
         let (answers, mut receiver) = mpsc::channel(expected);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use super::catalog::{Entry, Slot, Tenure};
+use super::catalog::{Assignment, Entry, Slot, Tenure};
 use super::{Error, Host};
 use crate::definition::{Kind, Name};
 use crate::runtime::{Report, State};
@@ -46,8 +46,11 @@ impl Host {
         for (_, tenure) in here {
             reports.insert(tenure.index, shared.supervisor.report(&tenure));
         }
+        let is_in_touch = shared.presence.is_in_touch();
         let status = |(index, slot): (u32, Slot)| InstanceStatus {
-            report: reports.remove(&index).unwrap_or_else(|| unreported(&slot)),
+            report: reports
+                .remove(&index)
+                .unwrap_or_else(|| unreported(&slot, is_in_touch)),
             host: slot.assignment.map(|assignment| assignment.host),
         };
         Ok((0..).zip(entry.slots).map(status).collect())
@@ -66,10 +69,13 @@ impl Host {
     }
 }
 
-fn unreported(slot: &Slot) -> Report {
+fn unreported(slot: &Slot, is_in_touch: bool) -> Report {
     let state = match &slot.assignment {
-        Some(assignment) => State::Stalled {
-            cause: format!("its host {} does not answer", assignment.host),
+        Some(Assignment { host, .. }) => State::Stalled {
+            cause: match is_in_touch {
+                true => format!("its host {host} does not answer"),
+                false => format!("its host {host} cannot be asked while Pulsar is out of reach"),
+            },
             since: Timestamp::now(),
         },
         None if slot.stopped => State::Stopped,
