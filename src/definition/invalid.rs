@@ -2,6 +2,9 @@
 
 use super::mask;
 
+/// Each notice becomes a log line and a reply header, and HTTP clients accept only so many.
+const MAX_NOTICES: usize = 40;
+
 /// Every problem found, each a sentence that names its key and quotes no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}", .0.join("; "))]
@@ -49,7 +52,12 @@ impl Findings {
     }
 
     /// The notices, if there was no problem.
-    pub fn finish(self) -> Result<Vec<String>, Invalid> {
+    pub fn finish(mut self) -> Result<Vec<String>, Invalid> {
+        if self.notices.len() > MAX_NOTICES {
+            let more = self.notices.drain(MAX_NOTICES - 1..).count();
+            self.notices
+                .push(format!("{more} more notices are left out"));
+        }
         match self.problems.is_empty() {
             true => Ok(self.notices),
             false => Err(Invalid(self.problems)),

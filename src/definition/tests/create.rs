@@ -257,6 +257,15 @@ fn a_setting_without_effect_gets_a_notice_but_a_default_gets_none() {
 }
 
 #[test]
+fn notices_are_bounded() {
+    let unknown: Value = (0..1000).map(|n| (format!("k{n}"), 1)).collect();
+    let notices = create(Kind::Sink, json!({"configs": unknown}))
+        .unwrap()
+        .notices;
+    assert_eq!(notices[39..], ["961 more notices are left out"]);
+}
+
+#[test]
 fn names_are_safe_in_topics_and_paths() {
     assert_eq!(
         "a/b/c-1.x".parse::<Name>().unwrap().to_string(),
