@@ -28,11 +28,6 @@ const MARGIN: i64 = 60;
 
 #[derive(Debug, thiserror::Error)]
 pub enum KerberosError {
-    #[error("cannot read {}: {cause}", path.display())]
-    Unreadable {
-        path: PathBuf,
-        cause: std::io::Error,
-    },
     #[error("{} {complaint}", path.display())]
     Unusable { path: PathBuf, complaint: String },
     #[error("no KDC of the realm {realm} answers: {cause}")]
@@ -182,8 +177,7 @@ impl Credential {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, KerberosError> {
-    let path = path.to_owned();
-    read_small_file(&path).map_err(|cause| KerberosError::Unreadable { path, cause })
+    read_small_file(path).map_err(|cause| unusable(path, format!("cannot be read: {cause}")))
 }
 
 fn unusable(path: &Path, complaint: impl Into<String>) -> KerberosError {
