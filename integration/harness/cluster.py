@@ -113,7 +113,8 @@ class Cluster(Entrance):
                 stack.enter_context(server.start(wait=False))
             for server in servers:
                 server.wait_ready()
-            for entrance in self, *self.brokers, *self.proxies:
+            entrances: list[Pulsar] = [self, *self.brokers, *self.proxies]
+            for entrance in entrances:
                 stack.callback(entrance.close_client)
             self._stack = stack.pop_all()
         return self
