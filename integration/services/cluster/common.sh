@@ -14,7 +14,7 @@ class_path=
 # use NAME POM [MAVEN_OPTION...]: adds the POM's jars to the class path.
 use() {
   jars "$@"
-  class_path+=${class_path:+:}$home/lib/*
+  class_path+="${class_path:+:}$home/lib/*"
 }
 use_broker() {
   local version=${PULSAR_VERSION:-4.2.4}
