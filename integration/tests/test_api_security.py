@@ -1,6 +1,8 @@
 """Who may reach a host, and the settings that decide it."""
 
 import json
+import os
+import signal
 
 import pytest
 import requests
@@ -78,11 +80,31 @@ def test_the_token_guards_all_but_health_and_the_metrics_listener(start_host, tm
     plugin = "org.apache.pulsar.client.impl.auth.AuthenticationToken"
     host.cli("--auth-plugin", plugin, "--auth-params", file.as_uri(), "sinks", "list")
     host.cli("sinks", "list", env={"ML_PULSAR_ADMIN_TOKEN": TOKEN})
+    (tmp_path / "client.conf").write_text(f"webServiceUrl={host.url}")
+    env = {"ML_PULSAR_ADMIN_TOKEN": TOKEN, "PULSAR_CLIENT_CONF": str(tmp_path / "client.conf")}
+    assert "requires its admin token" in Cli()("sinks", "list", env=env, check=False).stderr
 
     file.write_text("rotated")
     assert [status(LIST, bearer(token)) for token in (TOKEN, "rotated")] == [401, 200]
     file.write_text("")
     assert status(LIST, {"Authorization": "Bearer "}) == 503
+
+
+def test_a_token_lets_a_host_listen_everywhere_under_any_name(cluster, own, tmp_path):
+    port, token = free_port(), unique("token")
+    command = [binary(), "serve", *cluster, "--listen", f"0.0.0.0:{port}"]
+    host = own(Process(command, tmp_path, {"ML_PULSAR_ADMIN_TOKEN": token}))
+    wait_until(lambda: "serving the admin API" in host.log, "the listener")
+    assert "travel unencrypted" in host.log
+
+    def status(headers):
+        return requests.get(f"http://127.0.0.1:{port}/metrics", headers=headers).status_code
+
+    named = bearer(token) | {"Host": "io.example"}
+    foreign = named | {"Origin": "http://foreign.example"}
+    assert [status(headers) for headers in ({}, named, foreign)] == [401, 200, 403]
+    os.kill(host.pid, signal.SIGINT)
+    assert host.wait() == 0
 
 
 def test_tls_with_client_certificates(cluster, own, tmp_path):

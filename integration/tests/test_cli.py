@@ -225,6 +225,7 @@ def test_localrun_writes_without_a_host(pulsar, space, stand_in, own, tmp_path):
     ("words", "expected"),
     [
         ("sinks list --nope", "--nope"),
+        ("serve", "its own settings come after it"),
         ("sinks lst", "similar subcommand"),
         ("sources get", "You must specify a name for the source"),
         ("sinks create -t marklogic -i x", "sink name is required"),

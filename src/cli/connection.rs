@@ -109,15 +109,20 @@ pub struct Connection {
 impl ConnectionFlags {
     pub fn resolve(&self) -> Result<Connection, Error> {
         let mut keys = read_client_conf()?;
-        if let Some(url) = variable("ML_PULSAR_ADMIN_URL") {
-            keys.insert("webServiceUrl".into(), url.into());
-        }
-        if let Some(token) =
-            variable("ML_PULSAR_ADMIN_TOKEN").filter(|_| self.auth_plugin.is_none())
+        let url = self
+            .admin_url
+            .clone()
+            .or_else(|| variable("ML_PULSAR_ADMIN_URL"));
+        // A file may name the broker, or lie in a stranger's folder, so the token is not for it.
+        let file_decides = url.is_none() && ClientConf::parse(&keys)?.url().is_some();
+        if let Some(token) = variable("ML_PULSAR_ADMIN_TOKEN")
+            && self.auth_plugin.is_none()
+            && !file_decides
         {
             keys.insert("authPlugin".into(), "token".into());
             keys.insert("authParams".into(), format!("token:{token}").into());
         }
+        keys.extend(url.map(|url| ("webServiceUrl".into(), url.into())));
         keys.extend(given(self)?);
         let conf = ClientConf::parse(&keys)?;
         let auth = Auth::from_plugin(
@@ -125,8 +130,8 @@ impl ConnectionFlags {
             conf.auth_params.as_ref().map_or("", Secret::expose),
         )?;
         let tls = auth.apply_to(conf.tls()?);
-        let url = match conf.web_service_url.or(conf.service_url) {
-            Some(url) => url,
+        let url = match conf.url() {
+            Some(url) => url.to_owned(),
             None if self.admin_url.is_none() => DEFAULT_URL.to_owned(),
             None => return Err(Error::usage("Can't find any admin url to use")),
         };
@@ -141,6 +146,12 @@ impl ConnectionFlags {
 }
 
 impl ClientConf {
+    fn url(&self) -> Option<&str> {
+        self.web_service_url
+            .as_deref()
+            .or(self.service_url.as_deref())
+    }
+
     fn tls(&self) -> Result<TlsSettings, Error> {
         let is_custom = |class: &String| !class.ends_with(".DefaultPulsarSslFactory");
         if self.ssl_factory.as_ref().is_some_and(is_custom) {

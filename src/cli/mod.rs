@@ -53,6 +53,9 @@ pub fn main(registry: Registry) -> ExitCode {
 
 fn run(cli: Cli, registry: Registry) -> Result<(), Error> {
     match cli.command {
+        Command::Serve(_) if !overlay::given(&cli.connection)?.is_empty() => Err(Error::usage(
+            "the flags before `serve` are for reaching a host; its own settings come after it",
+        )),
         Command::Serve(flags) => serve::run(&flags.resolve()?, registry),
         Command::Sinks(verb) => manage::sinks(*verb, &cli.connection, registry),
         Command::Sources(verb) => manage::sources(*verb, &cli.connection, registry),
