@@ -26,7 +26,7 @@ pub struct Cli {
     #[command(flatten)]
     pub connection: ConnectionFlags,
     /// Print the version
-    #[arg(short, long, global = true, action = ArgAction::Version)]
+    #[arg(short, long, global = true, action = ArgAction::Version, display_order = 999)]
     version: (),
     #[command(subcommand)]
     pub command: Command,
