@@ -95,10 +95,11 @@ def test_a_restarted_host_resumes_its_own_work(start_host, namespace, new_sink):
     namespace.create_topic("input", partitions=5)
     a, b = hosts = [start_host(), start_host()]
     sink = new_sink(a, "resumed", "--parallelism", 5)
+    sink.wait_for("running")
     sink("stop", "--instance-id", 4)
-    b.kill()
-    a.restart()
-    b.start()
+    for host in hosts:
+        host.kill()
+    side_by_side(lambda host: host.start(), hosts)
     states = ["running"] * 4 + ["stopped"]
     wait_until(lambda: [it["state"] for it in sink.via(b).instances()] == states, "a resumption")
     assert [starts(host) for host in hosts] in ([5, 4], [4, 5])
