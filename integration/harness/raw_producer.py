@@ -1,0 +1,76 @@
+"""Publishes entries field by field, to make what no official client makes on demand."""
+
+import socket
+from collections.abc import Mapping
+from typing import Self
+
+from harness.pulsar import Pulsar
+
+CONNECT, CONNECTED, PRODUCER, SEND, SEND_RECEIPT, PRODUCER_SUCCESS = 2, 3, 5, 6, 7, 17
+
+# Field numbers of MessageMetadata.
+METADATA = {
+    "producer_name": 1,
+    "sequence_id": 2,
+    "publish_time": 3,
+    "property": 4,
+    "key": 6,
+    "compression": 8,
+    "uncompressed_size": 9,
+    "batch_size": 11,
+    "uuid": 26,
+    "chunk_count": 27,
+    "chunk_index": 29,
+}
+
+
+def protobuf(fields: Mapping[int, int | str | bytes]) -> bytes:
+    encoded = b""
+    for number, value in fields.items():
+        if isinstance(value, int):
+            encoded += _varint(number << 3) + _varint(value)
+        else:
+            data = value.encode() if isinstance(value, str) else value
+            encoded += _varint(number << 3 | 2) + _varint(len(data)) + data
+    return encoded
+
+
+class RawProducer:
+    def __init__(self, pulsar: Pulsar, topic: str) -> None:
+        # The lookup makes the broker take on the topic's namespace.
+        pulsar.request("GET", f"{pulsar.web_url}/lookup/v2/topic/{topic.replace('://', '/')}")
+        self._socket = socket.create_connection(("127.0.0.1", pulsar.port), timeout=30)
+        self._replies = self._socket.makefile("rb")
+        self._sent = 0
+        self._call(CONNECT, {1: "raw", 4: 19}, CONNECTED)
+        self._call(PRODUCER, {1: topic, 2: 0, 3: 0}, PRODUCER_SUCCESS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._replies.close()
+        self._socket.close()
+
+    def send(self, payload: bytes, **fields: int | str | bytes) -> None:
+        """Returns once the entry is stored. `fields` are named as in METADATA."""
+        self._sent += 1
+        required = {"producer_name": "raw", "sequence_id": self._sent, "publish_time": 1}
+        metadata = protobuf({METADATA[name]: value for name, value in (required | fields).items()})
+        self._call(SEND, {1: 0, 2: self._sent}, SEND_RECEIPT, _sized(metadata) + payload)
+
+    def _call(
+        self, kind: int, body: Mapping[int, int | str], answer: int, message: bytes = b""
+    ) -> None:
+        # A command's body is the field with the number of its type.
+        self._socket.sendall(_sized(_sized(protobuf({1: kind, kind: protobuf(body)})) + message))
+        reply = self._replies.read(int.from_bytes(self._replies.read(4)))
+        assert reply[4:6] == protobuf({1: answer}), reply
+
+
+def _sized(data: bytes) -> bytes:
+    return len(data).to_bytes(4) + data
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number & 127 | 128]) + _varint(number >> 7) if number > 127 else bytes([number])
