@@ -132,8 +132,15 @@ impl Deployment {
             result => return Ok(result.map(drop)?),
         }
         let (admin, namespace) = (self.client.admin(), topic.namespace());
-        if !admin.namespace_exists(&namespace).await? {
-            let problem = format!("the namespace of the topic {topic} does not exist");
+        let problem = match admin.namespace_exists(&namespace).await {
+            Err(broker::Error::PermissionRefused { .. }) => Some(format!(
+                "the topic {topic} does not exist, and only an admin of its tenant may create it"
+            )),
+            exists => {
+                (!exists?).then(|| format!("the namespace of the topic {topic} does not exist"))
+            }
+        };
+        if let Some(problem) = problem {
             return Err(Error::Refused(problem));
         }
         // Only a superuser may ask, and others get a topic without partitions.
@@ -270,10 +277,13 @@ impl Deployment {
                 .iter()
                 .all(|it| *it == name)
         {
-            admin.delete_topic(topic).await?;
-        } else {
-            admin.delete_subscription(&partition, &name).await?;
+            match admin.delete_topic(topic).await {
+                // Someone else made it for a role that can only produce and consume.
+                Err(broker::Error::PermissionRefused { .. }) => {}
+                deleted => return Ok(deleted.map(|_| None)?),
+            }
         }
+        admin.delete_subscription(&partition, &name).await?;
         Ok(None)
     }
 }
