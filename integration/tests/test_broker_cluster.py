@@ -22,7 +22,7 @@ def credentials(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(credentials, tmp_path_factory):
-    """ROLE has the least permissions that docs/pulsar.md lists."""
+    """ROLE is an admin of two tenants, and may use transactions."""
     folder, settings = tmp_path_factory.mktemp("cluster"), {"allowAutoTopicCreation": False}
     with Cluster(folder, settings, proxy=True, credentials=credentials) as cluster:
         for tenant in "state", "data":
@@ -113,20 +113,35 @@ def test_a_whole_life_cycle_needs_only_produce_and_consume(cluster, connect, sta
     sink("offsets", "reset", "--to", "latest")
     sink("delete")
     assert cluster.stats(sink.topic)["subscriptions"] == {}
-    assert_each(create_source(host, namespace, stand_in).exported(10), 10)
+
+    exports = cluster.namespace()
+    cluster.admin("POST", f"namespaces/{exports}/permissions/{ROLE}", ["produce"])
+    assert_each(create_source(host, exports, stand_in).exported(10), 10)
+
+    with pytest.raises(AssertionError, match="spare-DLQ does not exist"):
+        create_sink(host, namespace, stand_in, name="spare")
+    unused = namespace.create_topic("spare-DLQ")
+    assert create_sink(host, namespace, stand_in, name="spare")("delete").stderr == ""
+    assert cluster.stats(unused)["subscriptions"] == {}
 
 
 @pytest.mark.parametrize("method", ["certificate", "certificate flags", "key store", "basic"])
 def test_login(method, credentials, connect, namespace, stand_in):
     certificate, key, password = credentials.client, credentials.client_key, credentials.password
     login = {
-        "certificate": (f"{PLUGINS}AuthenticationTls", f"tlsCertFile:{certificate},tlsKeyFile:{key}"),
+        "certificate": (
+            f"{PLUGINS}AuthenticationTls",
+            f"tlsCertFile:{certificate},tlsKeyFile:{key}",
+        ),
         "certificate flags": (None, None, "--tls-cert-path", certificate, "--tls-key-path", key),
         "key store": (
             f"{PLUGINS}AuthenticationKeyStoreTls",
             f"keyStorePath:{credentials.client_p12},keyStorePassword:{password}",
         ),
-        "basic": (f"{PLUGINS}AuthenticationBasic", json.dumps({"userId": ROLE, "password": password})),
+        "basic": (
+            f"{PLUGINS}AuthenticationBasic",
+            json.dumps({"userId": ROLE, "password": password}),
+        ),
     }
     assert_flows(create_sink(connect(*login[method]), namespace, stand_in, **BY_ID), stand_in)
 

@@ -96,7 +96,9 @@ def test_each_codec_is_read_from_both_clients(create, stand_in, publish_from_jav
             )
             made = values(f"java-{name}-{batching}", chunked)
             publication = {"topic": sink.topic, "compression": name, "batching": batching}
-            publications.append(publication | {"messages": [dict(key=k, value=v) for k, v in made]})
+            publications.append(
+                publication | {"messages": [{"key": k, "value": v} for k, v in made]}
+            )
     publish_from_java(*publications)
 
     sink.wait_drained()
@@ -105,6 +107,8 @@ def test_each_codec_is_read_from_both_clients(create, stand_in, publish_from_jav
 
 
 def test_each_codec_is_written_for_the_official_client(pulsar, shared_host, namespace, stand_in):
+    # With deduplication the broker checks the sequence ids of batches and chunks.
+    pulsar.admin("POST", f"namespaces/{namespace}/deduplication", True)
     documents = {f"/orders/{n}.bin": f"é{n} ".encode() * 1000 for n in range(50)}
     stand_in.write(documents | {"/orders/huge.bin": HUGE}, ["orders"])
     sources = [
@@ -127,7 +131,9 @@ def test_keys_are_routed_as_java_routes_them(
     theirs = namespace.create_topic("theirs", 7)
     pulsar.subscribe(theirs, "keeps-messages")
     messages = [{"key": key, "value": b"{}"} for key in keys]
-    publish_from_java({"topic": theirs, "compression": "NONE", "batching": True, "messages": messages})
+    publish_from_java(
+        {"topic": theirs, "compression": "NONE", "batching": True, "messages": messages}
+    )
 
     def partitions(topic):
         read = pulsar.read(topic, len(keys), 0.1)

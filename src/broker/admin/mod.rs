@@ -21,7 +21,7 @@ use url::Url;
 use super::connection::{REQUEST_TIMEOUT, split_hosts};
 use super::error::once_ready;
 use super::{Auth, Error, Result, lock};
-pub use namespaces::{BacklogQuota, Policies, Retention};
+pub use namespaces::{Policies, Retention};
 pub use subscriptions::{Cursor, Properties, ResetTo};
 
 const MAX_REDIRECTS: usize = 20;

@@ -14,7 +14,6 @@ pub struct Policies {
     pub deletes_inactive_topics: Option<bool>,
     /// 0 means that messages never expire.
     pub message_ttl_seconds: Option<u64>,
-    pub backlog_quota: Option<BacklogQuota>,
 }
 
 /// How much is kept of what no subscription needs. -1 means no limit.
@@ -24,13 +23,6 @@ pub struct Retention {
     pub minutes: i64,
     #[serde(rename = "retentionSizeInMB")]
     pub megabytes: i64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub struct BacklogQuota {
-    /// -1 means no limit. The broker wants it below the retention's size.
-    #[serde(rename = "limitSize")]
-    pub bytes: i64,
 }
 
 impl Admin {
@@ -64,13 +56,11 @@ impl Admin {
 
     pub async fn policies(&self, namespace: &Namespace) -> Result<Policies> {
         let all: Value = self.get(path(namespace, "")).await?;
-        let quota = &all["backlog_quota_map"]["destination_storage"];
         Ok(Policies {
             retention: Retention::deserialize(&all["retention_policies"]).ok(),
             deletes_inactive_topics: all["inactive_topic_policies"]["deleteWhileInactive"]
                 .as_bool(),
             message_ttl_seconds: all["message_ttl_in_seconds"].as_u64(),
-            backlog_quota: BacklogQuota::deserialize(quota).ok(),
         })
     }
 
@@ -91,17 +81,6 @@ impl Admin {
 
     pub async fn disable_namespace_ttl(&self, namespace: &Namespace) -> Result<()> {
         self.post(path(namespace, "/messageTTL"), json!(0)).await
-    }
-
-    /// Above the quota the broker holds producers back, and discards nothing.
-    pub async fn set_backlog_quota(
-        &self,
-        namespace: &Namespace,
-        quota: BacklogQuota,
-    ) -> Result<()> {
-        let policy =
-            json!({"limitSize": quota.bytes, "limitTime": -1, "policy": "producer_request_hold"});
-        self.post(path(namespace, "/backlogQuota"), policy).await
     }
 
     /// How many partitions a topic gets when it is created on first use. `None` for a plain topic.

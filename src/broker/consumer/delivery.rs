@@ -73,12 +73,14 @@ impl Delivery {
             Ok(messages) => (messages, None),
             Err(damage) => (vec![self.single(Some(self.payload.clone()))], Some(damage)),
         };
+        let version = &self.metadata.schema_version;
         (!messages.is_empty()).then(|| Entry {
             topic: topic.clone(),
             id: self.id,
             producer_name: text(&self.metadata.producer_name),
             publish_time: self.metadata.publish_time,
-            schema_version: Some(self.metadata.schema_version).filter(|it| !it.is_empty()),
+            // A slice would keep its whole read buffer for as long as the schema is cached.
+            schema_version: (!version.is_empty()).then(|| Bytes::copy_from_slice(version)),
             messages,
             damage,
         })

@@ -174,32 +174,23 @@ impl Producer {
 
     /// Makes the schema one of the topic's versions. A refusal leaves the producer usable.
     async fn register(&mut self, schema: &Option<Arc<Schema>>) -> Result<Option<Vec<u8>>> {
-        if let Some(new) = schema
-            .as_deref()
-            .filter(|_| !self.schema_versions.contains_key(schema))
-        {
-            let ask = |request_id| {
-                command!(GetOrCreateSchema, get_or_create_schema: proto::CommandGetOrCreateSchema {
-                    request_id,
-                    topic: self.attachment.topic.to_string(),
-                    schema: super::schema::to_wire(new),
-                })
-            };
-            let version = match new {
-                Schema::Bytes => None,
-                _ => {
-                    expected(
-                        self.attachment
-                            .request(ask)
-                            .await?
-                            .get_or_create_schema_response,
-                    )?
-                    .schema_version
-                }
-            };
-            self.schema_versions.insert(schema.clone(), version);
+        if let Some(version) = self.schema_versions.get(schema) {
+            return Ok(version.clone());
         }
-        Ok(self.schema_versions.get(schema).cloned().flatten())
+        let Some(new) = schema.as_deref().filter(|it| **it != Schema::Bytes) else {
+            return Ok(None);
+        };
+        let ask = |request_id| {
+            command!(GetOrCreateSchema, get_or_create_schema: proto::CommandGetOrCreateSchema {
+                request_id,
+                topic: self.attachment.topic.to_string(),
+                schema: super::schema::to_wire(new),
+            })
+        };
+        let reply = self.attachment.request(ask).await?;
+        let version = expected(reply.get_or_create_schema_response)?.schema_version;
+        self.schema_versions.insert(schema.clone(), version.clone());
+        Ok(version)
     }
 
     async fn seal(&mut self) -> Result<()> {
