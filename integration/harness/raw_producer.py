@@ -55,8 +55,8 @@ class RawProducer:
     def send(self, payload: bytes, **fields: int | str | bytes) -> None:
         """Returns once the entry is stored. `fields` are named as in METADATA."""
         self._sent += 1
-        required = {"producer_name": "raw", "sequence_id": self._sent, "publish_time": 1}
-        metadata = protobuf({METADATA[name]: value for name, value in (required | fields).items()})
+        fields = {"producer_name": "raw", "sequence_id": self._sent, "publish_time": 1, **fields}
+        metadata = protobuf({METADATA[name]: value for name, value in fields.items()})
         self._call(SEND, {1: 0, 2: self._sent}, SEND_RECEIPT, _sized(metadata) + payload)
 
     def _call(

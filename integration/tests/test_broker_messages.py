@@ -126,7 +126,7 @@ def test_keys_are_routed_as_java_routes_them(
     pulsar, shared_host, namespace, stand_in, publish_from_java
 ):
     keys = [f"/{'é✓x'[: n % 4]}{n}.json" for n in range(200)]
-    stand_in.write(dict.fromkeys(keys, {}), ["orders"])
+    stand_in.write(dict.fromkeys(keys, "{}"), ["orders"])
     ours = export(shared_host, namespace, stand_in, "ours", partitions=7)
     theirs = namespace.create_topic("theirs", 7)
     pulsar.subscribe(theirs, "keeps-messages")
