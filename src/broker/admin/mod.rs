@@ -213,7 +213,8 @@ fn refusal(call: &Call, status: StatusCode, body: &[u8]) -> Error {
         }
         StatusCode::NOT_FOUND => Error::NotFound { subject, cause },
         StatusCode::CONFLICT => Error::Conflict { subject, cause },
-        StatusCode::SERVICE_UNAVAILABLE => Error::NotReady { subject, cause },
+        // A topic that is moving gives 500 as well as 503. Every call here is safe to repeat.
+        status if status.is_server_error() => Error::NotReady { subject, cause },
         _ => Error::Refused { subject, cause },
     }
 }
