@@ -64,9 +64,9 @@ def test_100_000_messages_through_every_fault(start_pulsar, start_host, stand_in
         # The first rule that matches wins, and the delay makes the work outlast the faults.
         stand_in.clear_faults()
         stand_in.fault(**WRITES, **rule)
-        stand_in.fault(**WRITES, delay_ms=20)
+        stand_in.fault(**WRITES, delay_ms=40)
 
-    stand_in.fault(**WRITES, delay_ms=20)
+    stand_in.fault(**WRITES, delay_ms=40)
     common = (host, namespace, stand_in, "--subs-position", "Earliest")
     each = create_sink(*common, name="each", **SMALL_BATCHES)
     latest = create_sink(*common, name="latest", **SMALL_BATCHES, **BY_ID)
@@ -77,9 +77,10 @@ def test_100_000_messages_through_every_fault(start_pulsar, start_host, stand_in
         lambda: upset_target(drop="reply", times=4),
         host.restart,
     ):
-        wait_for_writes(stand_in, 20_000)
+        wait_for_writes(stand_in, 10_000)
         assert each.backlog() and latest.backlog(), "the work is over before the fault"
         fault()
+    stand_in.clear_faults()
 
     for sink in each, latest:
         sink.wait_drained()
@@ -93,7 +94,7 @@ def test_100_000_messages_through_every_fault(start_pulsar, start_host, stand_in
 def test_a_killed_host_resumes_under_each_guarantee(guarantee, host, namespace, stand_in):
     namespace.create_topic("orders", partitions=2)
     sink = create_sink(host, namespace, stand_in, guarantee=guarantee, **SMALL_BATCHES)
-    stand_in.fault(**WRITES, delay_ms=100)
+    stand_in.fault(**WRITES, delay_ms=300)
     sink.publish(orders(8000))
     wait_for_writes(stand_in, 1000)
     host.kill()
@@ -113,7 +114,7 @@ def test_a_killed_host_resumes_under_each_guarantee(guarantee, host, namespace, 
 @pytest.mark.parametrize("guarantee", GUARANTEES)
 def test_sigterm_neither_drops_nor_repeats_a_write(guarantee, host, namespace, stand_in):
     sink = create_sink(host, namespace, stand_in, guarantee=guarantee, **SMALL_BATCHES)
-    stand_in.fault(**WRITES, delay_ms=50)
+    stand_in.fault(**WRITES, delay_ms=300)
     sink.publish(orders(10_000))
     wait_for_writes(stand_in, 500)
     assert host.terminate() == 0

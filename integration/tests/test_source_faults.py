@@ -17,7 +17,7 @@ def test_200_000_documents_through_every_fault(start_pulsar, start_proxy, start_
     pulsar = start_pulsar()
     proxy = start_proxy(pulsar)
     host = start_host(pulsar, service_url=proxy.service_url)
-    slow_orders(stand_in, 200_000, delay_ms=10)
+    slow_orders(stand_in, 200_000, delay_ms=20)
     source = create_source(host, pulsar.namespace(), stand_in, partitions=3, **SMALL_PAGES)
 
     def drop_a_commit_reply():
@@ -25,8 +25,9 @@ def test_200_000_documents_through_every_fault(start_pulsar, start_proxy, start_
 
     faults = (host.restart, drop_a_commit_reply, pulsar.restart, host.restart)
     for step, fault in enumerate(faults, start=1):
-        source.wait_mid_run(step * 35_000)
+        source.wait_mid_run(step * 20_000)
         fault()
+    stand_in.clear_faults()
 
     source.wait_completed()
     assert_each(source.exported(200_000), 200_000)
