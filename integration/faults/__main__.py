@@ -6,14 +6,13 @@ import math
 import os
 import random
 import shutil
-import signal
 import sys
 import tempfile
 from collections.abc import Generator
 from pathlib import Path
 
 from faults import report, sabotage, trial
-from faults.kinds import SESSION_SECONDS
+from faults.kinds import DECK, SESSION_SECONDS
 from faults.topics import Brokers
 from harness import REPOSITORY
 from harness.cluster import Cluster
@@ -50,6 +49,13 @@ def arguments() -> argparse.Namespace:
     )
     length.add_argument("--faults", type=int, default=0, metavar="N", help="at least, in all")
     parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=sorted({kind.__name__ for kind in DECK}),
+        metavar="FAULT",
+        help="deal no other faults than these, of: %(choices)s",
+    )
+    parser.add_argument(
         "--sabotage",
         choices=sabotage.PATCHES,
         help="test a flawed build, and succeed as soon as the judge has caught it",
@@ -57,9 +63,7 @@ def arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def trials(
-    folder: Path, seeds: range, length: trial.Length
-) -> Generator[trial.Outcome, None, None]:
+def trials(folder: Path, seeds: range, plan: trial.Plan) -> Generator[trial.Outcome, None, None]:
     shutil.rmtree(LOGS, ignore_errors=True)
     LOGS.mkdir(parents=True)
     print(f"Logs are in {LOGS}", flush=True)
@@ -68,24 +72,24 @@ def trials(
         broker.log_file = LOGS / f"{broker.folder.name}.log"
     with cluster, Brokers(cluster) as brokers:
         for seed in seeds:
-            outcome = trial.run(brokers, LOGS / f"seed-{seed}", seed, length)
+            outcome = trial.run(brokers, LOGS / f"seed-{seed}", seed, plan)
             print(*report.seed_lines(outcome), sep="\n", flush=True)
             yield outcome
 
 
 def main() -> int:
     options = arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    length = trial.Length(seconds=options.minutes * 60 / len(options.seeds))
+    deck = [kind for kind in DECK if not options.only or kind.__name__ in options.only]
+    plan = trial.Plan(deck, seconds=options.minutes * 60 / len(options.seeds))
     if options.faults:
-        length = trial.Length(faults=math.ceil(options.faults / len(options.seeds)))
+        plan = trial.Plan(deck, faults=math.ceil(options.faults / len(options.seeds)))
     flaw = options.sabotage and sabotage.expected(options.sabotage)
     outcomes, found = [], set()
     with tempfile.TemporaryDirectory(prefix="faults-") as temporary:
         folder = Path(temporary)
         if flaw:
             os.environ["ML_PULSAR_BIN"] = str(sabotage.build(options.sabotage, folder / "flawed"))
-        with contextlib.closing(trials(folder, options.seeds, length)) as running:
+        with contextlib.closing(trials(folder, options.seeds, plan)) as running:
             for outcome in running:
                 outcomes.append(outcome)
                 found |= {kind for kind, _ in outcome.verdict.violations}

@@ -1,7 +1,6 @@
 """The faults. Each one strikes, lasts, and repairs what is not the product's to repair."""
 
 import contextlib
-import random
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -21,21 +20,15 @@ POLICY_LAG = 2
 MOST_PARTITIONS = 6
 
 Kind = Callable[[Fault], None]
-_DECK: list[Kind] = []
+DECK: list[Kind] = []
 
 
 def _dealt(times: int) -> Callable[[Kind], Kind]:
     def add(kind: Kind) -> Kind:
-        _DECK.extend([kind] * times)
+        DECK.extend([kind] * times)
         return kind
 
     return add
-
-
-def deal(dice: random.Random) -> Iterator[Kind]:
-    """Deck after shuffled deck, so that even a short run meets every kind."""
-    while True:
-        yield from dice.sample(_DECK, len(_DECK))
 
 
 @contextlib.contextmanager
@@ -111,7 +104,7 @@ def broker_killed(fault: Fault) -> None:
 
 
 def _unload(fault: Fault, path: str) -> None:
-    with fault.aim():
+    with fault.aim([fault.scene.wire.commits_records, sending, any_time]):
         fault.strike(path)
         try:
             fault.scene.brokers.try_admin("PUT", f"{path}/unload")
@@ -123,16 +116,16 @@ def _unload(fault: Fault, path: str) -> None:
 def topic_unloaded(fault: Fault) -> None:
     """A partition, a dead-letter topic, a journal or the catalog."""
     scene = fault.scene
-    namespace = fault.dice.choice([scene.namespace, scene.hosts[0].state_namespace])
+    namespace = fault.dice.choice(scene.namespaces)
     topics = scene.brokers.admin("GET", f"persistent/{namespace}")
     _unload(fault, fault.dice.choice(sorted(topics)))
 
 
-@_dealt(2)
+@_dealt(3)
 def namespace_moved(fault: Fault) -> None:
     """The brokers share out its topics afresh. The coordinators are in pulsar/system."""
     scene = fault.scene
-    choices = [scene.namespace, scene.hosts[0].state_namespace, "pulsar/system"]
+    choices = [*scene.namespaces, "pulsar/system"]
     _unload(fault, f"namespaces/{fault.dice.choice(choices)}")
 
 
@@ -275,7 +268,7 @@ def parallelism_changed(fault: Fault) -> None:
 def _impose(fault: Fault, policy: str, value: object, evicts_after: float | None) -> None:
     """Sets a policy on the user's namespace for a while."""
     scene = fault.scene
-    path = f"namespaces/{scene.namespace}/{policy}"
+    path = f"namespaces/{scene.namespaces[0]}/{policy}"
     with fault.claim(policy):
         acknowledged = [flow.acknowledged() for flow in scene.flows]
         with fault.aim():

@@ -12,7 +12,7 @@ from faults.frames import Frame, Type
 from faults.judge import Verdict
 from faults.topics import Brokers
 from faults.wire import Link, Moment, Wire
-from harness import Host, Namespace
+from harness import Host
 
 # How long a fault waits for its moment before it strikes anyway.
 PATIENCE = 2
@@ -56,7 +56,8 @@ class Scene:
     brokers: Brokers
     wire: Wire
     hosts: Sequence[Host]
-    namespace: Namespace
+    # The user's, then the hosts' own.
+    namespaces: Sequence[str]
     flows: Sequence[Flow]
     # Set when the faults are to end early.
     curtain: threading.Event = field(default_factory=threading.Event)

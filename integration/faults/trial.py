@@ -29,9 +29,10 @@ SETTLE_LIMIT = 3 * RECOVERY_LIMIT
 
 
 @dataclass(frozen=True)
-class Length:
-    """The faults go on until both are reached."""
+class Plan:
+    """Faults are dealt from the deck until both the time and the number are reached."""
 
+    deck: Sequence[kinds.Kind]
     seconds: float = 0
     faults: int = 0
 
@@ -71,11 +72,11 @@ class Timing:
         return any(at - 1 < arrival <= at for arrival in self.arrived.values())
 
 
-def run(brokers: Brokers, folder: Path, seed: int, length: Length) -> Outcome:
+def run(brokers: Brokers, folder: Path, seed: int, plan: Plan) -> Outcome:
     with _scene(brokers, folder) as scene, ThreadPoolExecutor(len(scene.flows)) as threads:
         with _feeding(scene.flows, threads):
             wait_until(lambda: all(flow.arrivals() for flow in scene.flows), "the flows to start")
-            faults = _inflict(scene, seed, length, _diary(folder / "faults.log"))
+            faults = _inflict(scene, seed, plan, _diary(folder / "faults.log"))
             healed = time.time()
             _wait_for(scene.flows, lambda flow: _has_fed_since(flow, healed), RECOVERY_LIMIT)
         _wait_for(scene.flows, lambda flow: _has_settled(flow, healed), SETTLE_LIMIT)
@@ -93,6 +94,9 @@ def run(brokers: Brokers, folder: Path, seed: int, length: Length) -> Outcome:
         for number, host in enumerate(scene.hosts):
             if not host.running or "panicked at" in host.log:
                 verdict.find(Violation.CRASHED, f"host {number}")
+    note = _diary(folder / "violations.log")
+    for violation, evidence_found in verdict.violations:
+        note(f"{violation}: {evidence_found}")
     return Outcome(
         seed,
         verdict,
@@ -107,7 +111,8 @@ def _scene(brokers: Brokers, folder: Path) -> Iterator[Scene]:
     with ExitStack() as stack:
         namespace = Namespace(brokers.cluster, "public", unique("faults"))
         state = f"{namespace}-state"
-        for name in namespace, state:
+        namespaces = str(namespace), state, f"{state}-journals"
+        for name in namespaces:
             brokers.admin("PUT", f"namespaces/{name}", {"bundles": {"numBundles": 4}})
             # Topics that stayed loaded would slow every later seed.
             stack.callback(brokers.admin, "PUT", f"namespaces/{name}/unload")
@@ -127,7 +132,7 @@ def _scene(brokers: Brokers, folder: Path) -> Iterator[Scene]:
         flows = marklogic.flows(Site(brokers, namespace, hosts[0]))
         for flow in flows:
             stack.enter_context(flow).start()
-        yield Scene(brokers, wire, hosts, namespace, flows)
+        yield Scene(brokers, wire, hosts, namespaces, flows)
 
 
 @contextlib.contextmanager
@@ -147,9 +152,9 @@ def _feeding(flows: Sequence[Flow], threads: ThreadPoolExecutor) -> Iterator[Non
             feeder.result()
 
 
-def _inflict(scene: Scene, seed: int, length: Length, note: Callable[[str], None]) -> list[Fault]:
+def _inflict(scene: Scene, seed: int, plan: Plan, note: Callable[[str], None]) -> list[Fault]:
     """Starts each fault soon after the one before has struck, and returns once all are repaired."""
-    dice, deadline = random.Random(seed), time.time() + length.seconds
+    dice, deadline = random.Random(seed), time.time() + plan.seconds
     landed: list[Fault] = []
 
     def play(kind: kinds.Kind, fault: Fault) -> None:
@@ -168,8 +173,8 @@ def _inflict(scene: Scene, seed: int, length: Length, note: Callable[[str], None
     with ThreadPoolExecutor(64) as threads:
         playing: list[Future[None]] = []
         try:
-            for kind in kinds.deal(dice):
-                if len(landed) >= length.faults and time.time() >= deadline:
+            for kind in _deal(plan.deck, dice):
+                if len(landed) >= plan.faults and time.time() >= deadline:
                     break
                 fault = Fault(scene, kind.__name__.replace("_", " "), random.Random(dice.random()))
                 playing.append(threads.submit(play, kind, fault))
@@ -180,6 +185,12 @@ def _inflict(scene: Scene, seed: int, length: Length, note: Callable[[str], None
         for future in playing:
             future.result()
     return landed
+
+
+def _deal(deck: Sequence[kinds.Kind], dice: random.Random) -> Iterator[kinds.Kind]:
+    """Deck after shuffled deck, so that even a short run meets every kind."""
+    while True:
+        yield from dice.sample(deck, len(deck))
 
 
 def _diary(path: Path) -> Callable[[str], None]:
