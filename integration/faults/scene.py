@@ -32,12 +32,12 @@ def sent(link: Link, frame: Frame) -> bool:
     return frame.type == Type.SEND_RECEIPT and frame.send in link.unconfirmed
 
 
-def committing(_: Link, frame: Frame) -> bool:
-    return frame.is_commit
+def committing(link: Link, frame: Frame) -> bool:
+    return frame.is_commit and link.in_commit
 
 
 def committed(link: Link, frame: Frame) -> bool:
-    return frame.type == Type.END_TXN_RESPONSE and not link.aborting
+    return frame.type == Type.END_TXN_RESPONSE and link.in_commit
 
 
 def any_time(_link: Link, _frame: Frame) -> bool:

@@ -34,7 +34,7 @@ pub use options::{Batching, Compression, Sharing, StartAt};
 pub use producer::{Access, Producer, ProducerSettings, TopicProducer};
 pub use session::Session;
 pub use topic::{InvalidName, Namespace, TopicName, TopicPattern};
-pub use transaction::{Coordinator, TransactionId};
+pub use transaction::{Coordinator, Marker, Trace, TransactionId};
 
 /// Locks are also taken while dropping, where a second panic would abort the whole host.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

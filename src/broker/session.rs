@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use super::connection::{Address, Connection, Pause, Route, expected};
 use super::error::once_ready;
 use super::wire::{PartitionsCommand, PartitionsQuery, command};
-use super::{Client, Error, Result, TopicName, TopicPattern, lock};
+use super::{Admin, Client, Error, Result, TopicName, TopicPattern, lock};
 
 const MAX_REDIRECTS: usize = 20;
 const PARTITIONS_AT_ONCE: usize = 32;
@@ -46,6 +46,10 @@ impl Session {
             pause,
             slots,
         }))
+    }
+
+    pub fn admin(&self) -> &Admin {
+        self.0.client.admin()
     }
 
     /// The topic's partitions in order, or the topic itself if it has none. Creates nothing.

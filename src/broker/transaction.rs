@@ -30,6 +30,54 @@ impl fmt::Display for TransactionId {
     }
 }
 
+/// What one partition knows of a transaction. One that committed there leaves no trace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Trace {
+    /// It has messages there, and no marker after them.
+    pub open: bool,
+    pub aborted: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    Commit,
+    Abort,
+}
+
+impl Marker {
+    fn to_wire(self) -> i32 {
+        match self {
+            Self::Commit => TxnAction::Commit.into(),
+            Self::Abort => TxnAction::Abort.into(),
+        }
+    }
+}
+
+impl Session {
+    /// Ends a transaction on one partition, in place of its coordinator. Only a superuser may.
+    pub async fn mark(&self, topic: &TopicName, id: TransactionId, marker: Marker) -> Result<()> {
+        let ask = |request_id| {
+            command!(EndTxnOnPartition, end_txn_on_partition: proto::CommandEndTxnOnPartition {
+                request_id,
+                txnid_most_bits: Some(id.coordinator.into()),
+                txnid_least_bits: Some(id.number),
+                topic: Some(topic.to_string()),
+                txn_action: Some(marker.to_wire()),
+                txnid_least_bits_of_low_watermark: Some(0),
+            })
+        };
+        let send = |owner: Arc<Connection>| async move { owner.request(topic, ask).await };
+        match self.on_owner(topic, send).await {
+            // This is how the broker words its refusal.
+            Err(Error::TransactionNotFound(subject)) => Err(Error::PermissionRefused {
+                subject,
+                cause: format!("only a superuser can write the missing marker of {id}"),
+            }),
+            reply => reply.map(drop),
+        }
+    }
+}
+
 /// Begins transactions on one of the cluster's coordinators, and can end those of any.
 #[derive(Clone)]
 pub struct Coordinator {
@@ -87,20 +135,20 @@ impl Coordinator {
 
     /// Every send must have its receipt first. After any error the outcome is unknown.
     pub async fn commit(&self, id: TransactionId) -> Result<()> {
-        self.end(id, TxnAction::Commit).await
+        self.end(id, Marker::Commit).await
     }
 
     pub async fn abort(&self, id: TransactionId) -> Result<()> {
-        self.end(id, TxnAction::Abort).await
+        self.end(id, Marker::Abort).await
     }
 
-    async fn end(&self, id: TransactionId, action: TxnAction) -> Result<()> {
+    async fn end(&self, id: TransactionId, marker: Marker) -> Result<()> {
         let ask = |request_id| {
             command!(EndTxn, end_txn: proto::CommandEndTxn {
                 request_id,
                 txnid_most_bits: Some(id.coordinator.into()),
                 txnid_least_bits: Some(id.number),
-                txn_action: Some(action.into()),
+                txn_action: Some(marker.to_wire()),
             })
         };
         self.owner(id).await?.request(id, ask).await.map(drop)

@@ -1,11 +1,13 @@
 //! Creating, listing and deleting topics.
 
+use foldhash::HashMap;
 use reqwest::Method;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Admin, Call, found, segment};
-use crate::broker::{Namespace, Result, TopicName};
+use crate::broker::session::side_by_side;
+use crate::broker::{Namespace, Result, TopicName, Trace, TransactionId};
 
 impl Admin {
     /// Creates a topic without partitions. Says `false` if a topic of either kind has the name.
@@ -39,17 +41,48 @@ impl Admin {
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    /// The TTL that applies, whether the topic, its namespace or the broker sets it.
-    pub async fn message_ttl_seconds(&self, topic: &TopicName) -> Result<Option<u64>> {
-        let path = format!("{}/messageTTL?applied=true", topic_path(topic)?);
-        let seconds: Option<u64> = self.get(path).await?;
-        Ok(seconds.filter(|seconds| *seconds > 0))
+    /// Whether a TTL or a backlog quota of the topic, its namespace or the broker discards messages.
+    pub async fn discards_backlog(&self, topic: &TopicName) -> Result<bool> {
+        let path = topic_path(topic)?;
+        let ttl: Option<i64> = self.get(format!("{path}/messageTTL?applied=true")).await?;
+        let quotas = self.get(format!("{path}/backlogQuotaMap?applied=true"));
+        let quotas: HashMap<String, Value> = quotas.await?;
+        let evicts = |quota: &Value| {
+            let limits = ["limitSize", "limitTime"].map(|limit| quota[limit].as_i64());
+            quota["policy"] == "consumer_backlog_eviction" && limits.iter().any(|it| *it > Some(0))
+        };
+        Ok(ttl > Some(0) || quotas.values().any(evicts))
     }
 
+    /// Exempts a topic from every TTL and backlog quota, also those that its namespace gets later.
+    ///
     /// Needs topic-level policies, which brokers have on by default.
-    pub async fn disable_topic_ttl(&self, topic: &TopicName) -> Result<()> {
-        let path = format!("{}/messageTTL?messageTTL=0", topic_path(topic)?);
-        self.run(&Call::new(Method::POST, path)).await.map(drop)
+    pub async fn keep_backlog(&self, topic: &TopicName) -> Result<()> {
+        let path = topic_path(topic)?;
+        let no_ttl = Call::new(Method::POST, format!("{path}/messageTTL?messageTTL=0"));
+        self.run(&no_ttl).await?;
+        for kind in ["destination_storage", "message_age"] {
+            let path = format!("{path}/backlogQuota?backlogQuotaType={kind}");
+            let none = json!({"limitSize": -1, "limitTime": -1, "policy": "producer_request_hold"});
+            self.post(path, none).await?;
+        }
+        Ok(())
+    }
+
+    /// What each of these partitions knows of a transaction. They must be loaded.
+    pub async fn traces(&self, topics: &[TopicName], id: TransactionId) -> Result<Vec<Trace>> {
+        side_by_side(topics.iter().map(|it| self.trace(it, id)).collect()).await
+    }
+
+    async fn trace(&self, topic: &TopicName, id: TransactionId) -> Result<Trace> {
+        let (namespace, name) = (topic.namespace(), segment(topic.local_name())?);
+        let subject = format!("{namespace}/{name}/{}/{}", id.coordinator, id.number);
+        let path = format!("../v3/transactions/transactionInBufferStats/{subject}");
+        let stats: Value = self.get(path).await?;
+        Ok(Trace {
+            open: stats["startPosition"].is_string(),
+            aborted: stats["aborted"] == true,
+        })
     }
 }
 

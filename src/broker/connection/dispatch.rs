@@ -64,7 +64,7 @@ fn outcome(command: &BaseCommand) -> Option<(u64, Option<Refusal>)> {
             get_topics_of_namespace_response;
         fallible: partition_metadata_response, lookup_topic_response, ack_response,
             tc_client_connect_response, new_txn_response, add_partition_to_txn_response,
-            end_txn_response;
+            end_txn_response, end_txn_on_partition_response;
         schema: get_schema_response, get_or_create_schema_response
     );
     let error = command.error.as_ref()?;

@@ -136,6 +136,22 @@ impl Producer {
         self.receipts.window.flush(&self.attachment.topic).await
     }
 
+    /// Fails if the broker has begun to unload the partition since this producer was opened.
+    ///
+    /// It refuses a lookup from that moment on, and closes the producer only some time later.
+    pub async fn confirm_served(&self) -> Result<()> {
+        let topic = &self.attachment.topic;
+        let ask = |request_id| {
+            command!(Lookup, lookup_topic: proto::CommandLookupTopic {
+                topic: topic.to_string(),
+                request_id,
+                ..Default::default()
+            })
+        };
+        self.attachment.request(ask).await?;
+        self.receipts.window.room(topic).await
+    }
+
     /// Returns once the name and the topic are free for another producer.
     pub async fn close(self) -> Result<()> {
         self.attachment.close().await

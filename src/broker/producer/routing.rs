@@ -81,6 +81,12 @@ impl TopicProducer {
         self.producers[0].flush().await
     }
 
+    /// As [`Producer::confirm_served`], for every partition.
+    pub async fn confirm_served(&self) -> Result<()> {
+        let checks = self.producers.iter().map(Producer::confirm_served);
+        side_by_side(checks.collect()).await.map(drop)
+    }
+
     async fn seal(&mut self) -> Result<()> {
         if self.producers[self.turn].batch.count() > 0 {
             self.turn = (self.turn + 1) % self.producers.len();

@@ -199,15 +199,14 @@ impl Deployment {
             .create_subscription(&partition, &name, StartAt::Earliest, &Properties::new())
             .await?;
 
-        let keep_for_ever = async {
-            match admin.message_ttl_seconds(topic).await? {
-                Some(_) => admin.disable_topic_ttl(topic).await,
-                None => Ok(()),
-            }
+        let Err(error) = admin.keep_backlog(topic).await else {
+            return Ok(Vec::new());
         };
-        let failure = keep_for_ever.await.err();
-        let warn = |error| format!("a message TTL may delete the dead letters in {topic}: {error}");
-        Ok(failure.map(warn).into_iter().collect())
+        let is_at_risk = admin.discards_backlog(topic).await.unwrap_or(true);
+        let warning = format!(
+            "a message TTL or backlog quota may delete the dead letters in {topic}: {error}"
+        );
+        Ok(Vec::from_iter(is_at_risk.then_some(warning)))
     }
 
     /// The subscription's state on each partition that has it.

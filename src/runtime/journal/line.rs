@@ -14,10 +14,18 @@ const VERSION: u32 = 1;
 #[serde(rename_all = "camelCase")]
 pub enum Line {
     /// A plain message that names a transaction before it is used, so that a successor can end it.
-    Begin(TransactionId),
+    Begin(Announcement),
     /// Marks the end of all that a predecessor could have written.
     Barrier(Uuid),
     Checkpoint(Value),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Announcement {
+    pub id: TransactionId,
+    /// An earlier, empty transaction of the same coordinator. While it is open, no partition takes
+    /// `id` for a leftover and aborts it.
+    pub guard: TransactionId,
 }
 
 #[derive(Deserialize)]
@@ -74,7 +82,10 @@ mod tests {
             }],
         }));
         for stored in [
-            r#"{"version":1,"line":{"begin":{"coordinator":0,"number":7}}}"#,
+            concat!(
+                r#"{"version":1,"line":{"begin":{"id":{"coordinator":0,"number":7},"#,
+                r#""guard":{"coordinator":0,"number":6}}}}"#
+            ),
             r#"{"version":1,"line":{"barrier":"00000000-0000-0000-0000-000000000001"}}"#,
         ] {
             assert_eq!(Line::decode(stored.as_bytes()).unwrap().encode(), stored);

@@ -2,6 +2,7 @@
 //! what was committed. `docs/architecture.md` gives the reason for each step.
 
 mod line;
+mod settle;
 mod takeover;
 
 use std::time::Duration;
@@ -12,15 +13,18 @@ use ml_pulsar_sdk::Record;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use self::line::Announcement;
 pub(super) use self::line::Line;
 use super::Error;
 use super::ports::Output;
-use crate::broker::{self, MessageId, TransactionId};
+use crate::broker::{self, Marker, MessageId, Trace, TransactionId};
 
 /// How long the readers of a topic wait for a host that died with no successor.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
 /// The broker takes a send that comes after the timeout, and readers then wait for ever.
 const STOP_SENDING_AFTER: Duration = Duration::from_secs(15);
+/// How long a successor has to write a missing marker. See `settle`.
+const GUARD_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// An instance's journal topic and output partitions, on connections of its own. It already holds
 /// the journal's only producer, and each output under the instance's fixed producer name.
@@ -31,6 +35,12 @@ pub(super) trait Link: Send {
     async fn register(&mut self, transaction: TransactionId) -> broker::Result<()>;
     async fn commit(&mut self, transaction: TransactionId) -> broker::Result<()>;
     async fn abort(&mut self, transaction: TransactionId) -> broker::Result<()>;
+    /// Fails if the journal or an output may have missed a marker since this link was opened.
+    async fn confirm_served(&mut self) -> broker::Result<()>;
+    /// What the journal, and then each output, knows of a transaction.
+    async fn traces(&mut self, transaction: TransactionId) -> broker::Result<Vec<Trace>>;
+    /// Ends a transaction on one topic, named by its place among the traces.
+    async fn mark(&mut self, topic: usize, id: TransactionId, with: Marker) -> broker::Result<()>;
 
     /// Sends to the outputs, without waiting for receipts.
     async fn send(
@@ -45,6 +55,8 @@ pub(super) trait Link: Send {
 
     /// The journal's last message before any open transaction.
     async fn last_line_id(&mut self) -> broker::Result<Option<MessageId>>;
+    /// The lines from `start` through `last`.
+    async fn lines(&mut self, start: MessageId, last: MessageId) -> broker::Result<Vec<Bytes>>;
     /// Starts to read the journal at this message, or with `None` stops.
     async fn read_from(&mut self, start: Option<MessageId>) -> broker::Result<()>;
     /// The next line, which an earlier open transaction holds up. Cancel-safe.
@@ -60,6 +72,7 @@ pub(super) struct Journal<L> {
 #[derive(Clone, Copy)]
 struct Open {
     id: TransactionId,
+    guard: TransactionId,
     began: Instant,
 }
 
@@ -68,10 +81,12 @@ impl<L: Link> Journal<L> {
     async fn transaction(&mut self) -> Result<Option<TransactionId>, Error> {
         if self.transactional && self.open.is_none() {
             let began = Instant::now();
+            let guard = self.link.begin(GUARD_TIMEOUT).await?;
             let id = self.link.begin(TRANSACTION_TIMEOUT).await?;
-            self.link.append(Line::Begin(id).encode(), None).await?;
+            let line = Line::Begin(Announcement { id, guard });
+            self.link.append(line.encode(), None).await?;
             self.link.register(id).await?;
-            self.open = Some(Open { id, began });
+            self.open = Some(Open { id, guard, began });
         }
         match self.open {
             Some(open) if open.began.elapsed() > STOP_SENDING_AFTER => Err(Error::SlowTransaction),
@@ -89,6 +104,8 @@ impl<L: Link> Journal<L> {
         }
         if let Some(open) = self.open.take() {
             self.link.commit(open.id).await?;
+            self.link.confirm_served().await?;
+            self.link.commit(open.guard).await?;
         }
         Ok(())
     }

@@ -26,6 +26,9 @@ impl<L: Link> Journal<L> {
         let Some(last) = journal.link.last_line_id().await? else {
             return Ok((journal, None));
         };
+        if transactional {
+            journal.settle(last).await?;
+        }
         // In a transaction, since a plain message can overtake a topic's first transactional one.
         let barrier = Uuid::new_v4();
         let own = journal.transaction().await?;
@@ -66,7 +69,7 @@ impl<L: Link> Journal<L> {
                 }
             };
             match Line::decode(&bytes)? {
-                Line::Begin(id) if Some(id) != own => unfinished.push(id),
+                Line::Begin(begun) if Some(begun.id) != own => unfinished.push(begun.id),
                 Line::Checkpoint(state) => {
                     // Its writer had ended every earlier transaction before it wrote this.
                     unfinished.clear();
@@ -83,16 +86,21 @@ impl<L: Link> Journal<L> {
 
     async fn abort_all(&mut self, transactions: &mut Vec<TransactionId>) -> Result<(), Error> {
         for id in transactions.drain(..) {
-            let mut backoff = Backoff::default();
-            loop {
-                match self.link.abort(id).await {
-                    Ok(()) | Err(broker::Error::TransactionNotFound { .. }) => break,
-                    // It is being committed.
-                    Err(broker::Error::InvalidTransactionStatus { .. }) => backoff.wait().await,
-                    Err(error) => return Err(error.into()),
-                }
-            }
+            self.end(id).await?;
         }
         Ok(())
+    }
+
+    /// Returns once the coordinator has done with a transaction, and aborts it if it is open.
+    pub(super) async fn end(&mut self, id: TransactionId) -> Result<(), Error> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.link.abort(id).await {
+                Ok(()) | Err(broker::Error::TransactionNotFound { .. }) => return Ok(()),
+                // It is being committed.
+                Err(broker::Error::InvalidTransactionStatus { .. }) => backoff.wait().await,
+                Err(error) => return Err(error.into()),
+            }
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! Pulsar's transactions as far as the journal relies on them: readers stop before an open one,
-//! fencing does not touch them, and the coordinator commits whatever happened to arrive.
+//! fencing does not touch them, and the coordinator commits whatever happened to arrive. It
+//! skips the marker of a topic that is being unloaded, which later aborts what was left open.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Chance, Fate};
-use crate::broker::{Error, MessageId, Result, TransactionId};
+use crate::broker::{Error, Marker, MessageId, Result, Trace, TransactionId};
 use crate::runtime::journal::{Line, Link};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,40 +23,83 @@ enum Status {
     Aborted,
 }
 
+impl Status {
+    fn is_open(self) -> bool {
+        matches!(self, Self::OpenUntil(_))
+    }
+}
+
 type Log<T> = Vec<(T, Option<TransactionId>)>;
+
+const JOURNAL: usize = 0;
+const OUTPUT: usize = 1;
 
 #[derive(Default)]
 struct State {
     journal: Log<Bytes>,
     output: Log<Record>,
     transactions: Vec<Status>,
+    /// By transaction and topic, the markers that the coordinator skipped, and any written since.
+    skipped: BTreeMap<(u64, usize), Option<Status>>,
+    unloads: u64,
     epoch: u64,
 }
 
 impl State {
-    fn status(&self, transaction: Option<TransactionId>) -> Status {
-        match transaction.map(|id| self.transactions[id.number as usize]) {
-            Some(Status::OpenUntil(end)) if end <= Instant::now() => Status::Aborted,
-            Some(status) => status,
-            None => Status::Committed,
+    fn status(&self, number: u64) -> Status {
+        match self.transactions[number as usize] {
+            Status::OpenUntil(end) if end <= Instant::now() => Status::Aborted,
+            status => status,
+        }
+    }
+
+    /// `None` while the topic has no marker for the transaction.
+    fn marker(&self, topic: usize, transaction: Option<TransactionId>) -> Option<Status> {
+        let Some(TransactionId { number, .. }) = transaction else {
+            return Some(Status::Committed);
+        };
+        let usual = Some(self.status(number)).filter(|status| !status.is_open());
+        *self.skipped.get(&(number, topic)).unwrap_or(&usual)
+    }
+
+    fn trace<T>(&self, topic: usize, log: &Log<T>, id: TransactionId) -> Trace {
+        let marker = self.marker(topic, Some(id));
+        Trace {
+            open: marker.is_none() && log.iter().any(|(_, within)| *within == Some(id)),
+            aborted: marker == Some(Status::Aborted),
         }
     }
 
     /// The messages that a reader gets, with their places.
-    fn visible<'a, T>(&'a self, log: &'a Log<T>) -> impl Iterator<Item = (u64, &'a T)> {
+    fn visible<'a, T>(
+        &'a self,
+        topic: usize,
+        log: &'a Log<T>,
+    ) -> impl Iterator<Item = (u64, &'a T)> {
         let messages = (0..).zip(log);
         messages
-            .map(|(place, (message, within))| (place, message, self.status(*within)))
-            .take_while(|(.., status)| !matches!(status, Status::OpenUntil(_)))
+            .map_while(move |(place, (it, within))| Some((place, it, self.marker(topic, *within)?)))
             .filter(|(.., status)| *status == Status::Committed)
             .map(|(place, message, _)| (place, message))
     }
 
-    fn end(&mut self, id: TransactionId, status: Status) -> Result<()> {
-        if !matches!(self.status(Some(id)), Status::OpenUntil(_)) {
+    fn end(&mut self, id: TransactionId, status: Status, chance: &Chance) -> Result<()> {
+        if !self.status(id.number).is_open() {
             return Err(Error::TransactionNotFound(id.to_string()));
         }
         self.transactions[id.number as usize] = status;
+        for topic in [JOURNAL, OUTPUT] {
+            if chance.fault(30) {
+                self.skipped.insert((id.number, topic), None);
+                self.unloads += 1;
+            }
+        }
+        // As if another producer ended a transaction on each topic at once.
+        let all = 0..self.transactions.len() as u64;
+        let low_water = all.take_while(|&it| !self.status(it).is_open()).count() as u64;
+        for (_, marker) in self.skipped.range_mut(..(low_water, JOURNAL)) {
+            marker.get_or_insert(Status::Aborted);
+        }
         Ok(())
     }
 }
@@ -85,6 +130,7 @@ impl Cluster {
         ModelLink {
             cluster: self.clone(),
             epoch: state.epoch,
+            unloads: state.unloads,
             lost_a_send: false,
             next_line: 0,
         }
@@ -93,7 +139,7 @@ impl Cluster {
     /// What a consumer of the output sees.
     pub fn published(&self) -> Vec<Record> {
         let state = self.state();
-        let visible = state.visible(&state.output);
+        let visible = state.visible(OUTPUT, &state.output);
         visible.map(|(_, record)| record.clone()).collect()
     }
 
@@ -105,6 +151,7 @@ impl Cluster {
 pub struct ModelLink {
     cluster: Cluster,
     epoch: u64,
+    unloads: u64,
     lost_a_send: bool,
     next_line: u64,
 }
@@ -157,11 +204,40 @@ impl Link for ModelLink {
     }
 
     async fn commit(&mut self, id: TransactionId) -> Result<()> {
-        self.request(|state| state.end(id, Status::Committed)).await
+        self.request(|state| state.end(id, Status::Committed, &self.cluster.chance))
+            .await
     }
 
     async fn abort(&mut self, id: TransactionId) -> Result<()> {
-        self.request(|state| state.end(id, Status::Aborted)).await
+        self.request(|state| state.end(id, Status::Aborted, &self.cluster.chance))
+            .await
+    }
+
+    async fn confirm_served(&mut self) -> Result<()> {
+        self.request(|state| {
+            (state.unloads == self.unloads)
+                .then_some(())
+                .ok_or_else(lost)
+        })
+        .await
+    }
+
+    async fn traces(&mut self, id: TransactionId) -> Result<Vec<Trace>> {
+        let journal = self.request(|state| Ok(state.trace(JOURNAL, &state.journal, id)));
+        let output = self.request(|state| Ok(state.trace(OUTPUT, &state.output, id)));
+        Ok(vec![journal.await?, output.await?])
+    }
+
+    async fn mark(&mut self, topic: usize, id: TransactionId, with: Marker) -> Result<()> {
+        self.request(|state| {
+            let marker = state.skipped.entry((id.number, topic)).or_default();
+            match with {
+                Marker::Commit => marker.get_or_insert(Status::Committed),
+                Marker::Abort => marker.insert(Status::Aborted),
+            };
+            Ok(())
+        })
+        .await
     }
 
     async fn send(&mut self, records: &[Record], within: Option<TransactionId>) -> Result<()> {
@@ -186,8 +262,17 @@ impl Link for ModelLink {
 
     async fn last_line_id(&mut self) -> Result<Option<MessageId>> {
         self.request(|state| {
-            let last = state.visible(&state.journal).last();
+            let last = state.visible(JOURNAL, &state.journal).last();
             Ok(last.map(|(entry, _)| MessageId { ledger: 0, entry }))
+        })
+        .await
+    }
+
+    async fn lines(&mut self, start: MessageId, last: MessageId) -> Result<Vec<Bytes>> {
+        self.request(|state| {
+            let lines = state.visible(JOURNAL, &state.journal);
+            let wanted = lines.filter(|(place, _)| (start.entry..=last.entry).contains(place));
+            Ok(wanted.map(|(_, line)| line.clone()).collect())
         })
         .await
     }
@@ -201,7 +286,7 @@ impl Link for ModelLink {
         loop {
             let next = {
                 let state = self.cluster.state();
-                let mut lines = state.visible(&state.journal);
+                let mut lines = state.visible(JOURNAL, &state.journal);
                 let next = lines.find(|&(place, _)| place >= self.next_line);
                 next.map(|(place, line)| (place, line.clone()))
             };

@@ -9,8 +9,8 @@ use ml_pulsar_sdk::Record;
 use serde_json::Value;
 
 use crate::broker::{
-    self, Coordinator, MessageId, Producer, Reader, Session, TopicName, TopicProducer,
-    TransactionId,
+    self, Coordinator, Marker, MessageId, Producer, Reader, Session, TopicName, TopicProducer,
+    Trace, TransactionId,
 };
 use crate::runtime::Error;
 use crate::runtime::dead_letter::enclose_schema;
@@ -99,6 +99,19 @@ impl Link for PulsarLink {
         self.coordinator().await?.abort(transaction).await
     }
 
+    async fn confirm_served(&mut self) -> broker::Result<()> {
+        let outputs = self.outputs.producer.confirm_served();
+        tokio::try_join!(self.journal.confirm_served(), outputs).map(drop)
+    }
+
+    async fn traces(&mut self, transaction: TransactionId) -> broker::Result<Vec<Trace>> {
+        self.session.admin().traces(&self.topics, transaction).await
+    }
+
+    async fn mark(&mut self, topic: usize, id: TransactionId, with: Marker) -> broker::Result<()> {
+        self.session.mark(&self.topics[topic], id, with).await
+    }
+
     async fn send(
         &mut self,
         records: &[Record],
@@ -117,6 +130,15 @@ impl Link for PulsarLink {
 
     async fn last_line_id(&mut self) -> broker::Result<Option<MessageId>> {
         Reader::last_message_id_of(&self.session, &self.topics[0]).await
+    }
+
+    async fn lines(&mut self, start: MessageId, last: MessageId) -> broker::Result<Vec<Bytes>> {
+        let mut reader = Reader::open(&self.session, &self.topics[0], start).await?;
+        let mut lines = Vec::new();
+        while let Some(entry) = reader.receive_through(last).await? {
+            lines.push(super::stored::line_of(entry));
+        }
+        Ok(lines)
     }
 
     async fn read_from(&mut self, start: Option<MessageId>) -> broker::Result<()> {
