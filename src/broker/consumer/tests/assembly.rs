@@ -15,6 +15,9 @@ use crate::broker::wire::EntryMetadata;
 
 const AMPLE: usize = 1 << 20;
 
+/// How many chunks were sent, and from which one they are sent again.
+type Resend = Option<(Index, Index)>;
+
 /// Its payload is the message's number and the chunk's index.
 fn chunk(message: u8, index: i32, count: i32) -> Delivery {
     let metadata = EntryMetadata {
@@ -29,9 +32,9 @@ fn chunk(message: u8, index: i32, count: i32) -> Delivery {
 
 /// Messages of one to five chunks, interleaved. With `resend`, each may repeat its tail.
 fn partition(resend: bool) -> impl Strategy<Value = (Vec<i32>, Vec<Delivery>)> {
-    let message = (1..=5, any::<Option<(Index, Index)>>());
+    let message = (1..=5, any::<Resend>());
     (vec(message, 1..8), vec(any::<Index>(), 80)).prop_map(move |(messages, picks)| {
-        let queue = |(number, &(count, repeat)): (u8, &(i32, Option<(Index, Index)>))| {
+        let queue = |(number, &(count, repeat)): (u8, &(i32, Resend))| {
             let (sent, again) = match repeat.filter(|_| resend) {
                 Some((sent, again)) => {
                     let sent = sent.index(count as usize) as i32 + 1;
