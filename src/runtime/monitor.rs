@@ -104,7 +104,7 @@ pub enum RunOutcome {
 }
 
 /// Which of an instance's two neighbours is giving trouble.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Side {
     Pulsar,
     Target,
@@ -117,8 +117,8 @@ pub struct Monitor(Arc<Mutex<Observed>>);
 #[derive(Debug, Default)]
 struct Observed {
     report: Report,
-    /// By [`Side`]. The instance is stalled while either has one.
-    obstacles: [Option<String>; 2],
+    /// At most one for each side. The latest is shown, as the other may have passed unseen.
+    obstacles: Vec<(Side, String)>,
 }
 
 impl Monitor {
@@ -150,16 +150,16 @@ impl Monitor {
             Side::Target => &mut observed.report.connector_errors,
         };
         incidents.note(cause);
-        let known = observed.obstacles[side as usize].replace(cause.to_owned());
-        if known.is_none() {
+        if !observed.forget(side) {
             tracing::warn!("stalled: {cause}");
         }
+        observed.obstacles.push((side, cause.to_owned()));
         observed.derive_state();
     }
 
     pub(super) fn clear(&self, side: Side) {
         let mut observed = self.lock();
-        if observed.obstacles[side as usize].take().is_some() {
+        if observed.forget(side) {
             tracing::info!("no longer stalled by {side:?}");
         }
         observed.derive_state();
@@ -189,14 +189,42 @@ impl Monitor {
 }
 
 impl Observed {
+    /// Says whether this side had an obstacle.
+    fn forget(&mut self, side: Side) -> bool {
+        self.obstacles.extract_if(.., |it| it.0 == side).count() > 0
+    }
+
     fn derive_state(&mut self) {
         let since = match self.report.state {
             State::Stalled { since, .. } => since,
             _ => Timestamp::now(),
         };
-        self.report.state = match self.obstacles.iter().flatten().next().cloned() {
-            Some(cause) => State::Stalled { cause, since },
+        self.report.state = match self.obstacles.last().cloned() {
+            Some((_, cause)) => State::Stalled { cause, since },
             None => State::Running,
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn status_names_the_latest_obstacle_that_is_not_cleared() {
+        for [first, second] in [[Side::Pulsar, Side::Target], [Side::Target, Side::Pulsar]] {
+            let monitor = Monitor::default();
+            let shown = || match monitor.report().state {
+                State::Stalled { cause, .. } => Some(cause),
+                _ => None,
+            };
+            monitor.stall(first, "earlier");
+            monitor.stall(second, "later");
+            assert_eq!(shown().as_deref(), Some("later"));
+            monitor.clear(second);
+            assert_eq!(shown().as_deref(), Some("earlier"));
+            monitor.clear(first);
+            assert_eq!(shown(), None);
+        }
     }
 }
