@@ -5,15 +5,20 @@ use std::io;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use prost::Message;
+use prost::encoding::{DecodeContext, decode_key, skip_field};
 use pulsar::proto::{BaseCommand, MessageMetadata};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// The largest message that is read, once assembled and decompressed.
 pub const MAX_MESSAGE_BYTES: usize = 128 << 20;
 const MAX_FRAME_BYTES: usize = MAX_MESSAGE_BYTES + (1 << 20);
+/// Two bytes make a repeated field, such as a property, that takes fifty times as many in memory.
+const MAX_FIELDS: usize = 100_000;
 const CHECKSUM_MAGIC: [u8; 2] = [0x0e, 0x01];
 const SMALLEST_READ: usize = 4 << 10;
 const LARGEST_READ: usize = 512 << 10;
+/// A frame's size is believed up to the brokers' usual limit, and beyond it as its bytes arrive.
+const BELIEVED_BYTES: usize = (5 << 20) + (64 << 10);
 
 pub fn encode_command(command: &impl Message) -> Bytes {
     start_frame(command, 0, 0).into()
@@ -53,10 +58,18 @@ pub fn put_sized(buffer: &mut Vec<u8>, message: &impl Message) {
 /// Takes a message that follows its size off the front of `bytes`.
 pub fn take_sized<M: Message + Default>(bytes: &mut Bytes) -> Option<M> {
     let size = bytes.try_get_u32().ok()? as usize;
-    if size > bytes.len() {
+    if size > bytes.len() || (size > MAX_FIELDS && has_too_many_fields(&bytes[..size])) {
         return None;
     }
     M::decode(bytes.take(size)).ok()
+}
+
+fn has_too_many_fields(mut message: &[u8]) -> bool {
+    (0..=MAX_FIELDS).all(|_| {
+        let context = DecodeContext::default();
+        let key = decode_key(&mut message);
+        key.is_ok_and(|(tag, kind)| skip_field(kind, tag, &mut message, context).is_ok())
+    })
 }
 
 /// Takes the optional checksum off the front of a message, and says whether it fails.
@@ -101,8 +114,9 @@ impl FrameReader {
     /// Reads once. Cancel-safe.
     pub async fn fill(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
         let needed = self.frame_size()?.unwrap_or(4).max(self.buffer.len() + 1);
-        if self.buffer.capacity() < needed {
-            self.replace_buffer(needed.max(self.read_size));
+        if self.buffer.capacity() < needed.min(BELIEVED_BYTES).max(self.buffer.len() + 1) {
+            let believed = needed.min(BELIEVED_BYTES.max(self.buffer.len() * 2));
+            self.replace_buffer(believed.max(self.read_size));
         }
         match stream.read_buf(&mut self.buffer).await? {
             0 => return Err(io::Error::other("the other side closed it")),

@@ -17,6 +17,39 @@ pub fn seeded(cases: u32) -> ProptestConfig {
     }
 }
 
+/// What `work` gives, the most heap that it held, and what is still held with its result.
+pub fn weighed<T>(work: impl FnOnce() -> T) -> (T, usize, usize) {
+    let mut result = None;
+    let heap = allocation_counter::measure(|| result = Some(work()));
+    let kept = heap.bytes_current.max(0) as usize;
+    (result.unwrap(), heap.bytes_max as usize, kept)
+}
+
+/// Valid input with a few stretches replaced, often by bytes that make a length extreme.
+pub fn mutated(valid: impl Strategy<Value = Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
+    let byte = prop_oneof![Just(0), Just(0x7f), Just(0xff), any::<u8>()];
+    let edits = vec(
+        (any::<prop::sample::Index>(), 0..5usize, vec(byte, 0..5)),
+        1..4,
+    );
+    (valid, edits).prop_map(|(mut bytes, edits)| {
+        for (place, length, new) in edits {
+            let start = place.index(bytes.len() + 1);
+            bytes.splice(start..bytes.len().min(start + length), new);
+        }
+        bytes
+    })
+}
+
+fn stream_of(payloads: &[Vec<u8>]) -> Vec<u8> {
+    let command = command!(Flow, flow: CommandFlow::default());
+    let frame = |payload: &Vec<u8>| {
+        let head = encode_message_head(&command, &MessageMetadata::default(), payload);
+        [&head, &payload[..]].concat()
+    };
+    payloads.iter().flat_map(frame).collect()
+}
+
 /// Feeds `stream` in pieces of `piece` bytes, and gives the payloads or the first error.
 fn read_frames(stream: &[u8], piece: usize) -> std::io::Result<Vec<Vec<u8>>> {
     let (mut frames, mut payloads) = (FrameReader::default(), Vec::new());
@@ -43,13 +76,19 @@ proptest! {
         piece in prop_oneof![1..20usize, 1..50_000usize],
     ) {
         let payloads: Vec<_> = sizes.iter().map(|size| vec![*size as u8; *size]).collect();
-        let command = command!(Flow, flow: CommandFlow::default());
-        let frame = |payload: &Vec<u8>| {
-            let head = encode_message_head(&command, &MessageMetadata::default(), payload);
-            [&head, &payload[..]].concat()
-        };
-        let stream: Vec<_> = payloads.iter().flat_map(frame).collect();
-        prop_assert_eq!(read_frames(&stream, piece).unwrap(), payloads);
+        prop_assert_eq!(read_frames(&stream_of(&payloads), piece).unwrap(), payloads);
+    }
+
+    #[test]
+    fn a_stream_takes_memory_for_what_arrives_and_not_for_what_it_claims(
+        stream in prop_oneof![
+            vec(any::<u8>(), 0..200),
+            mutated(vec(vec(any::<u8>(), 0..20), 1..4).prop_map(|it| stream_of(&it))),
+        ],
+        piece in 1..100usize,
+    ) {
+        let (_, most, _) = weighed(|| read_frames(&stream, piece));
+        prop_assert!(most < 6 << 20, "{most}");
     }
 
     #[test]
@@ -77,6 +116,12 @@ fn another_protocol_is_refused_at_its_first_bytes() {
         let error = read_frames(greeting, 100).unwrap_err();
         assert!(error.to_string().contains("does not speak Pulsar"));
     }
+}
+
+#[test]
+fn a_frame_may_be_larger_than_the_room_made_for_it_at_first() {
+    let payloads = [vec![7; 12 << 20], vec![8]];
+    assert!(read_frames(&stream_of(&payloads), 1 << 20).unwrap() == payloads);
 }
 
 #[test]

@@ -142,7 +142,48 @@ mod tests {
         prop::collection::vec(("[a-z/;=\"\\\\ é]{1,12}", content), 1..4)
     }
 
+    /// Noise, or what the parser looks for, put in the place of a few stretches.
+    fn mutated(valid: impl Strategy<Value = Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
+        let token = r#"\r\n|--|--ML_BOUNDARY|["\\;=é]|[0-9]{1,21}|Content-Length: [0-9]{1,21}\r\n"#;
+        let new = prop_oneof![any::<Vec<u8>>(), token.prop_map(String::into_bytes)];
+        let edits = prop::collection::vec((any::<prop::sample::Index>(), 0..5usize, new), 1..6);
+        (valid, edits).prop_map(|(mut bytes, edits)| {
+            for (place, length, new) in edits {
+                let start = place.index(bytes.len() + 1);
+                bytes.splice(start..bytes.len().min(start + length), new);
+            }
+            bytes
+        })
+    }
+
+    /// The most heap that reading a reply holds.
+    fn heap_to_read(content_type: &str, body: &Bytes) -> u64 {
+        let read = || {
+            let parts = parse(content_type, body).into_iter().flatten();
+            parts.for_each(|part| drop(part.filename()));
+        };
+        allocation_counter::measure(read).bytes_max
+    }
+
     proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn takes_little_memory_whatever_a_reply_claims(
+            content_type in prop_oneof![3 => Just(TYPE.into()), 1 => mutated(Just(TYPE.into()))],
+            body in mutated(prop_oneof![
+                Just(Vec::new()),
+                (documents(), any::<bool>()).prop_map(|(it, lengths)| reply(&it, lengths).to_vec()),
+            ]),
+        ) {
+            let most = heap_to_read(&String::from_utf8_lossy(&content_type), &body.into());
+            prop_assert!(most < 16 << 10, "{most}");
+        }
+
         #[test]
         fn returns_each_document_exactly(documents in documents(), lengths: bool) {
             let body = reply(&documents, lengths);
@@ -157,6 +198,13 @@ mod tests {
             let cut = body.slice(..1 + at.index(body.len() - 1));
             prop_assert!(matches!(parse(TYPE, &cut), Err(Error::Cut)));
         }
+    }
+
+    #[test]
+    fn a_flood_of_empty_parts_takes_memory_in_proportion() {
+        let body = Bytes::from("--b\r\n\r\n\r\n".repeat(20_000) + "--b--");
+        let most = heap_to_read("multipart/mixed; boundary=b", &body);
+        assert!(most < 20 * body.len() as u64, "{most}");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! Chunks of different messages interleave, even those of one producer. No wall clock expires a
 //! message, because a slow target would then destroy messages that are whole in the topic.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
@@ -121,7 +122,8 @@ impl Assembler {
                 Assembly::new(identity, is_repeat, chunk)
             }
         };
-        if assembly.chunks.insert(index, payload).is_none() {
+        if let Entry::Vacant(place) = assembly.chunks.entry(index) {
+            place.insert(payload);
             assembly.weight += weight;
             self.held += weight;
         }

@@ -10,8 +10,11 @@ use crate::broker::wire::{EntryMetadata, MemberMetadata, Property};
 use crate::broker::{Entry, Message, MessageId, TopicName};
 
 const MAX_BATCH_MESSAGES: u32 = 1_000_000;
+const MAX_BATCH_PROPERTIES: usize = 1_000_000;
 /// About what an entry costs in memory beyond its frame.
 const OVERHEAD_BYTES: usize = 384;
+/// About what a batch spends on a message beyond its content.
+const MEMBER_BYTES: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Delivery {
@@ -31,7 +34,7 @@ pub struct Delivery {
 impl Delivery {
     /// `message` is what follows the command in its frame.
     pub fn parse(partition: usize, id: MessageId, ack_set: Vec<i64>, mut message: Bytes) -> Self {
-        let weight = message.len() + OVERHEAD_BYTES;
+        let frame_bytes = message.len();
         let mut damage = take_checksum(&mut message).err();
         let mut payload = message.clone();
         let metadata = take_sized(&mut payload).unwrap_or_else(|| {
@@ -39,6 +42,7 @@ impl Delivery {
             payload = message;
             EntryMetadata::default()
         });
+        let weight = frame_bytes + size_of_val(&metadata.properties[..]) + OVERHEAD_BYTES;
         Self {
             partition,
             id,
@@ -95,10 +99,7 @@ impl Delivery {
             return Ok(vec![self.single(value)]);
         };
         match count.cast_unsigned() {
-            count @ 1..=MAX_BATCH_MESSAGES => {
-                let batch = self.batch(count);
-                batch.ok_or_else(|| "its batch is corrupt".into())
-            }
+            count @ 1..=MAX_BATCH_MESSAGES => self.batch(count),
             // Compaction leaves such a batch when it removes every message.
             0 if self.payload.is_empty() => Ok(Vec::new()),
             _ => Err(format!(
@@ -122,13 +123,23 @@ impl Delivery {
         }
     }
 
-    fn batch(&self, count: u32) -> Option<Vec<Message>> {
+    fn batch(&self, count: u32) -> Result<Vec<Message>, String> {
+        const CORRUPT: &str = "its batch is corrupt";
         let mut rest = self.payload.clone();
+        let (mut property_count, mut used) = (0, 0);
         let mut messages = Vec::with_capacity((count as usize).min(rest.len() / 4));
         for index in 0..count {
-            let member: MemberMetadata = take_sized(&mut rest)?;
+            let member: MemberMetadata = take_sized(&mut rest).ok_or(CORRUPT)?;
+            property_count += member.properties.len();
+            if property_count > MAX_BATCH_PROPERTIES {
+                return Err(format!(
+                    "its batch has more than {MAX_BATCH_PROPERTIES} properties"
+                ));
+            }
             let size = member.payload_size as usize;
-            let value = (size <= rest.len()).then(|| rest.split_to(size))?;
+            let value = (size <= rest.len())
+                .then(|| rest.split_to(size))
+                .ok_or(CORRUPT)?;
             if member.compacted_out || self.is_acknowledged(index as usize) {
                 continue;
             }
@@ -139,10 +150,18 @@ impl Delivery {
                 event_time: event_time(member.event_time),
                 schema: None,
             };
+            used += record.size() + MEMBER_BYTES;
             let index = Some(index);
             messages.push(Message { index, record });
         }
-        Some(messages)
+        // Budgets count records, so little content must not keep a large buffer.
+        if self.payload.len() > 2 * used {
+            for Message { record, .. } in &mut messages {
+                record.value = record.value.as_deref().map(Bytes::copy_from_slice);
+            }
+            messages.shrink_to_fit();
+        }
+        Ok(messages)
     }
 
     fn is_acknowledged(&self, index: usize) -> bool {

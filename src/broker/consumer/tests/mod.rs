@@ -2,6 +2,7 @@
 
 mod assembly;
 mod flow;
+mod hostile;
 mod unpacking;
 
 use bytes::Bytes;

@@ -19,7 +19,7 @@ fn bytes() -> impl Strategy<Value = Bytes> {
     vec(any::<u8>(), 0..40).prop_map(Bytes::from)
 }
 
-fn record() -> impl Strategy<Value = Record> {
+pub fn record() -> impl Strategy<Value = Record> {
     let key = prop_oneof![".{0,8}".prop_map(Key::Text), bytes().prop_map(Key::Binary)];
     let properties = vec((".{0,4}", ".{0,4}"), 0..3);
     let fields = (
@@ -37,12 +37,12 @@ fn record() -> impl Strategy<Value = Record> {
     })
 }
 
-fn codec() -> impl Strategy<Value = Compression> {
+pub fn codec() -> impl Strategy<Value = Compression> {
     use Compression::*;
     proptest::sample::select(&[None, Lz4, Zlib, Zstd, Snappy][..])
 }
 
-fn batch_of(records: &[Record]) -> Packed {
+pub fn batch_of(records: &[Record]) -> Packed {
     let mut batch = Batch::default();
     records
         .iter()
@@ -52,7 +52,7 @@ fn batch_of(records: &[Record]) -> Packed {
 }
 
 /// What follows the command in the entry's frame.
-fn on_the_wire(mut packed: Packed, codec: Compression) -> Vec<u8> {
+pub fn on_the_wire(mut packed: Packed, codec: Compression) -> Vec<u8> {
     packed.metadata.uncompressed_size = Some(packed.payload.len() as u32);
     packed.metadata.set_compression(codec.to_wire());
     let payload = codec.compress(packed.payload).unwrap();
@@ -62,7 +62,7 @@ fn on_the_wire(mut packed: Packed, codec: Compression) -> Vec<u8> {
     [head, payload].concat()
 }
 
-fn receive(message: Vec<u8>, ack_set: Vec<i64>) -> Option<Entry> {
+pub fn receive(message: Vec<u8>, ack_set: Vec<i64>) -> Option<Entry> {
     Delivery::parse(0, id(0), ack_set, message.into()).unpack(&topic())
 }
 
