@@ -40,8 +40,7 @@ impl Schemas {
                 break schema;
             }
             let lookup = self.lookup.get_or_insert_with(|| {
-                // The version is a slice of a frame, which the cache must not keep.
-                let (topic, version) = (wanted.0.clone(), Bytes::copy_from_slice(version));
+                let (topic, version) = wanted.clone();
                 let session = self.session.clone();
                 let fetch = async move {
                     let schema = session.schema(&topic, &version).await?;

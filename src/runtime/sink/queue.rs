@@ -7,6 +7,8 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use ml_pulsar_sdk::sink::{Item, Limits};
 
+use crate::runtime::dead_letter::detach;
+
 /// What the driver knows about an item and the connector does not.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tag {
@@ -58,12 +60,14 @@ impl Queue {
         }
     }
 
-    pub fn push(&mut self, item: Item, mut tag: Tag) {
+    pub fn push(&mut self, mut item: Item, mut tag: Tag) {
         if let Some(lanes) = &mut self.lanes {
             tag.lane = lanes.hasher().hash_one(&item.identity);
             match lanes.entry(tag.lane) {
                 Entry::Occupied(lane) => {
                     self.held_back += 1;
+                    // It may wait long after its neighbours in the buffer are done with.
+                    detach(&mut item.record);
                     return lane.into_mut().push_back((item, tag));
                 }
                 Entry::Vacant(lane) => lane.insert(VecDeque::new()),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ml_pulsar_sdk::{EntryOrigin, Origin, Record};
 
 use super::queue::Tag;
+use crate::runtime::dead_letter::detach;
 use crate::runtime::ports::Delivery;
 
 /// No more input is taken while this much is held.
@@ -37,8 +38,7 @@ struct Slot {
 impl Window {
     /// Gives the delivery its number. `writes_before` counts the successful writes so far.
     pub fn admit(&mut self, delivery: &Delivery, writes_before: u64) -> u64 {
-        let sizes = delivery.messages.iter().map(|each| each.record.size());
-        let bytes = sizes.map(|size| size + OVERHEAD_BYTES).sum();
+        let bytes = delivery.messages.iter().map(|it| weight(&it.record)).sum();
         self.held_bytes += bytes + OVERHEAD_BYTES;
         self.slots.push_back(Slot {
             entry: delivery.entry.clone(),
@@ -63,8 +63,9 @@ impl Window {
     }
 
     /// Call it in the order of the delivery's records.
-    pub fn keep_original(&mut self, tag: &Tag, original: Record, prepared: &Record) {
-        let (place, bytes) = (self.place(tag), prepared.size() + OVERHEAD_BYTES);
+    pub fn keep_original(&mut self, tag: &Tag, mut original: Record, prepared: &Record) {
+        detach(&mut original);
+        let (place, bytes) = (self.place(tag), weight(prepared));
         self.slots[place].originals.push((tag.index, original));
         self.slots[place].bytes += bytes;
         self.held_bytes += bytes;
@@ -125,4 +126,8 @@ impl Window {
     fn place(&self, tag: &Tag) -> usize {
         (tag.delivery - self.first) as usize
     }
+}
+
+fn weight(record: &Record) -> usize {
+    record.size() + size_of_val(&record.properties[..]) + OVERHEAD_BYTES
 }
