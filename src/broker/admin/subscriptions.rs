@@ -15,8 +15,17 @@ pub type Properties = BTreeMap<String, String>;
 pub struct Cursor {
     /// In entries, of which each may be a batch.
     pub backlog: u64,
-    /// Everything up to here is acknowledged. `None` before a ledger's first entry.
-    pub mark_delete: Option<MessageId>,
+    /// Everything before this place is acknowledged.
+    pub pending_from: MessageId,
+}
+
+impl Cursor {
+    /// `None` at the start of a ledger.
+    pub fn acknowledged_through(self) -> Option<MessageId> {
+        let MessageId { ledger, entry } = self.pending_from;
+        let entry = entry.checked_sub(1)?;
+        Some(MessageId { ledger, entry })
+    }
 }
 
 /// What a subscription delivers next.
@@ -72,15 +81,13 @@ impl Admin {
         )?;
         let (stats, internals) = (stats.unwrap_or_default(), internals.unwrap_or_default());
         let position = internals["cursors"][segment(name)?]["markDeletePosition"].as_str();
-        let mark_delete = position.and_then(|position| {
-            let (ledger, entry) = position.split_once(':')?;
-            let (ledger, entry) = (ledger.parse().ok()?, entry.parse().ok()?);
-            Some(MessageId { ledger, entry })
-        });
+        let pending_from = position
+            .and_then(place_after)
+            .unwrap_or(MessageId::EARLIEST);
         let backlog = stats["subscriptions"][name]["msgBacklog"].as_u64();
         Ok(backlog.map(|backlog| Cursor {
             backlog,
-            mark_delete,
+            pending_from,
         }))
     }
 
@@ -108,6 +115,15 @@ impl Admin {
     }
 }
 
+/// A cursor that has moved on to a new ledger stands at its entry -1.
+fn place_after(position: &str) -> Option<MessageId> {
+    let (ledger, entry) = position.split_once(':')?;
+    Some(MessageId {
+        ledger: ledger.parse().ok()?,
+        entry: 1u64.checked_add_signed(entry.parse().ok()?)?,
+    })
+}
+
 fn path(topic: &TopicName, name: &str) -> Result<String> {
     // The broker decodes a subscription's name twice.
     let (topic, name) = (topic_path(topic)?, segment(&segment(name)?)?);
@@ -120,4 +136,17 @@ fn end(which: StartAt) -> Value {
         StartAt::Latest => i64::MAX,
     };
     json!({"ledgerId": number, "entryId": number})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cursor_at_the_start_of_a_ledger_has_passed_the_earlier_ones() {
+        let after = |position| place_after(position).map(|id| id.to_string());
+        assert_eq!(after("7:4").as_deref(), Some("7:5"));
+        assert_eq!(after("7:-1").as_deref(), Some("7:0"));
+        assert_eq!(after("-1:-1"), None);
+    }
 }

@@ -60,13 +60,9 @@ impl Deployment {
             topic: self.sink_flow()?.dead_letter_topic.to_string(),
             ..DeadLetterPage::default()
         };
-        let session = self.client.session();
-        let topic = &self.dead_letter_partition(&session).await?;
-        let Some(last) = Reader::last_message_id_of(&session, topic).await? else {
+        let Some(mut entries) = self.unreplayed().await? else {
             return Ok(page);
         };
-        let first = self.first_pending_letter(topic).await?;
-        let mut entries = Stored::open(&session, topic, first, last).await?;
         while let Some(entry) = entries.next().await? {
             let records = entry.messages.into_iter().map(|message| message.record);
             let letters = records.filter_map(|record| DeadLetter::open(record, &self.job.name));
@@ -79,6 +75,24 @@ impl Deployment {
             }
         }
         Ok(page)
+    }
+
+    /// Whether the dead-letter topic holds unreplayed messages, whoever wrote them.
+    pub(super) async fn has_unreplayed(&self) -> Result<bool, Error> {
+        match self.unreplayed().await? {
+            Some(mut entries) => Ok(entries.next().await?.is_some()),
+            None => Ok(false),
+        }
+    }
+
+    async fn unreplayed(&self) -> Result<Option<Stored>, Error> {
+        let session = self.client.session();
+        let topic = &self.dead_letter_partition(&session).await?;
+        let Some(last) = Reader::last_message_id_of(&session, topic).await? else {
+            return Ok(None);
+        };
+        let first = self.first_pending_letter(topic).await?;
+        Ok(Some(Stored::open(&session, topic, first, last).await?))
     }
 
     /// Where a replay that is asked for now ends. `None` when there is nothing to replay.
@@ -106,10 +120,6 @@ impl Deployment {
     pub(super) async fn first_pending_letter(&self, topic: &TopicName) -> Result<MessageId, Error> {
         let name = self.dead_letter_subscription();
         let cursor = self.client.admin().cursor(topic, &name).await?;
-        let replayed = cursor.and_then(|cursor| cursor.mark_delete);
-        Ok(replayed.map_or(MessageId::EARLIEST, |id| MessageId {
-            entry: id.entry + 1,
-            ..id
-        }))
+        Ok(cursor.map_or(MessageId::EARLIEST, |cursor| cursor.pending_from))
     }
 }

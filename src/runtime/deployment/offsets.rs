@@ -54,7 +54,7 @@ impl Deployment {
         let cursors = self.cursors(flow).await?.into_iter();
         let partitions = cursors.map(|(topic, cursor)| PartitionOffset {
             topic: topic.to_string(),
-            acknowledged_through: cursor.mark_delete.map(|id| id.to_string()),
+            acknowledged_through: cursor.acknowledged_through().map(|id| id.to_string()),
             backlog: cursor.backlog,
         });
         Ok(Offsets::Sink {

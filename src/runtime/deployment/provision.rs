@@ -270,6 +270,7 @@ impl Deployment {
         }
         let own = topic.as_str() == format!("persistent://{}-DLQ", self.job.name);
         if own
+            && !self.has_unreplayed().await?
             && admin
                 .subscriptions(&partition)
                 .await?
