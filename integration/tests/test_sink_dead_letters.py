@@ -83,3 +83,27 @@ def test_replay_feeds_each_letter_once_to_this_sink_alone(shared_host, namespace
     assert_each(sink.stored_ids(stand_in), 5)
     assert stand_in.counters()["documents"] == 5
     assert namespace.pulsar.stats(sink.topic)["msgInCounter"] == 6
+
+
+def test_a_record_that_is_being_retried_does_not_hold_up_a_replay(shared_host, namespace, stand_in):
+    sink = create_sink(shared_host, namespace, stand_in, **BY_ID)
+    stand_in.fault(**WRITES, containing="too early", status=400, code="XDMP-RANGEINDEX")
+    sink.publish([order(0, note="too early")])
+    sink.wait_drained()
+    stand_in.clear_faults()
+    stand_in.fault(**WRITES, containing="throws", status=500, code="JS-JAVASCRIPT")
+    sink.publish([order(1, note="throws")])
+    sink.wait_for("stalled")
+
+    sink("dead-letters", "replay")
+    wait_until(lambda: sink.stored_ids(stand_in) == [0], "the replay")
+    sink.publish([order(2)])
+    sink.wait_drained()
+    assert sink.stored_ids(stand_in) == [0, 2]
+
+
+def test_delete_keeps_what_others_wrote_to_the_topic(pulsar, shared_host, namespace, stand_in):
+    sink = create_sink(shared_host, namespace, stand_in)
+    pulsar.publish(sink.dead_letter_topic, [b"from a Java sink"])
+    sink("delete")
+    assert pulsar.stats(sink.dead_letter_topic)["msgInCounter"] == 1

@@ -142,7 +142,7 @@ impl Runner<'_> {
         };
         let mut orders = instance.orders.clone();
         let replay_through = orders.borrow_and_update().replay_through;
-        let end = CancellationToken::new();
+        let end = stop.child_token();
 
         let opening = async {
             let (dead_letters, journal) = self.open_dead_letters(&session).await?;
@@ -155,7 +155,7 @@ impl Runner<'_> {
                 Some(through) => deployment.open_replay(flow, through).await?,
                 None => None,
             };
-            let input = TopicInput::new(session.clone(), consumer, replay, pulse, end.clone());
+            let input = TopicInput::new(session.clone(), consumer, replay, pulse);
             Ok::<_, Error>((dead_letters, journal, stored_position, partitions, input))
         };
         let Some(opened) = stop.run_until_cancelled(opening).await else {
@@ -178,7 +178,7 @@ impl Runner<'_> {
                 Ok(_) = orders.wait_for(|orders| orders.replay_through != replay_through) => {}
             }
         };
-        let driving = sink::drive(setup, &mut input, dead_letters, stop);
+        let driving = sink::drive(setup, &mut input, dead_letters, &end);
         self.watch(driving, outdated, &end).await?;
         input.close().await
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Repeats, Verdict};
@@ -22,6 +23,8 @@ const ENTRIES: u64 = 15;
 const ENTRY_LENGTH: u64 = 4;
 const RECORDS: u64 = ENTRIES * ENTRY_LENGTH;
 const IDENTITIES: u64 = 7;
+/// It holds chunks that were given up, so it comes after entries with later ids.
+const DAMAGED_ENTRY: u64 = 9;
 
 fn number(record: &Record) -> u64 {
     record.event_time.unwrap()
@@ -35,13 +38,18 @@ fn is_poison(number: u64) -> bool {
     number % 13 == 5
 }
 
+fn is_bad(number: u64) -> bool {
+    lacks_identity(number) || is_poison(number) || number / ENTRY_LENGTH == DAMAGED_ENTRY
+}
+
 fn good_numbers() -> impl Iterator<Item = u64> {
-    (0..RECORDS).filter(|&number| !lacks_identity(number) && !is_poison(number))
+    (0..RECORDS).filter(|&number| !is_bad(number))
 }
 
 struct Target {
     chance: Chance,
     repeats: Repeats,
+    on_poison: Verdict,
     /// Every write that took effect, and the position stored with the last one.
     stored: Mutex<(Vec<u64>, Option<Vec<u8>>)>,
 }
@@ -89,7 +97,14 @@ impl Sink for Target {
             return Err(Fault::new("down"));
         }
         if numbers.iter().copied().any(is_poison) {
-            return Ok(Outcome::Refused(Verdict::Rejected("poison".into())));
+            if self.repeats == Repeats::StoresPosition && self.chance.below(2) == 0 {
+                let verdict = |&number| match is_poison(number) {
+                    true => self.on_poison.clone(),
+                    false => Verdict::Written,
+                };
+                return Ok(Outcome::Each(numbers.iter().map(verdict).collect()));
+            }
+            return Ok(Outcome::Refused(self.on_poison.clone()));
         }
         if self.chance.fault(10) {
             return Ok(Outcome::Each(Vec::new()));
@@ -131,11 +146,11 @@ impl Input for Subscription<'_> {
             entry: Arc::new(EntryOrigin {
                 topic: "numbers".into(),
                 partition: None,
-                sequence: entry,
+                sequence: if entry == DAMAGED_ENTRY { 0 } else { entry },
                 id: Uuid::from_u128(entry.into()),
             }),
             messages: (0..ENTRY_LENGTH).map(message).collect(),
-            damage: None,
+            damage: (entry == DAMAGED_ENTRY).then(|| "cut".into()),
             replayed: false,
         }])
     }
@@ -162,7 +177,11 @@ impl Input for Subscription<'_> {
     }
 }
 
-async fn attempt(input: &mut Subscription<'_>, guarantee: Guarantee) -> Result<(), Error> {
+async fn attempt(
+    input: &mut Subscription<'_>,
+    guarantee: Guarantee,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
     let target = input.target;
     let once = guarantee == Guarantee::EffectivelyOnce;
     let (journal, checkpoint) = Journal::take_over(input.cluster.link(), once).await?;
@@ -190,7 +209,7 @@ async fn attempt(input: &mut Subscription<'_>, guarantee: Guarantee) -> Result<(
             epoch: 0,
         }),
     };
-    drive(setup, input, Box::new(journal), &CancellationToken::new()).await
+    drive(setup, input, Box::new(journal), stop).await
 }
 
 /// The writes that took effect, and the dead letters in rising order.
@@ -199,6 +218,7 @@ async fn consume(chance: Chance, guarantee: Guarantee, repeats: Repeats) -> (Vec
     let target = Target {
         chance: chance.clone(),
         repeats,
+        on_poison: Verdict::Rejected("poison".into()),
         stored: Mutex::default(),
     };
     let mut input = Subscription {
@@ -207,11 +227,12 @@ async fn consume(chance: Chance, guarantee: Guarantee, repeats: Repeats) -> (Vec
         acknowledged: 0,
         delivered: 0,
     };
+    let never = CancellationToken::new();
     while input.acknowledged < ENTRIES {
         input.delivered = input.acknowledged;
         tokio::select! {
             biased;
-            _ = attempt(&mut input, guarantee) => {}
+            _ = attempt(&mut input, guarantee, &never) => {}
             () = chance.doom() => {}
         }
         if guarantee != Guarantee::AtMostOnce && chance.fault(2) {
@@ -227,8 +248,12 @@ fn last_versions(writes: impl IntoIterator<Item = u64>) -> BTreeMap<u64, u64> {
     writes.into_iter().map(|it| (it % IDENTITIES, it)).collect()
 }
 
+fn either_kind(chance: &Chance) -> Repeats {
+    [Repeats::Overwrite, Repeats::StoresPosition][chance.below(2) as usize].clone()
+}
+
 fn bad_numbers() -> Vec<u64> {
-    Vec::from_iter((0..RECORDS).filter(|&it| lacks_identity(it) || is_poison(it)))
+    Vec::from_iter((0..RECORDS).filter(|&it| is_bad(it)))
 }
 
 #[tokio::test(start_paused = true)]
@@ -256,9 +281,10 @@ async fn a_stored_position_makes_each_write_happen_once() {
 #[tokio::test(start_paused = true)]
 async fn at_least_once_loses_nothing() {
     for_each_seed(async |chance| {
-        let (writes, mut letters) =
-            consume(chance, Guarantee::AtLeastOnce, Repeats::Overwrite).await;
+        let repeats = either_kind(&chance);
+        let (writes, mut letters) = consume(chance, Guarantee::AtLeastOnce, repeats).await;
         letters.dedup();
+        assert!(good_numbers().all(|number| writes.contains(&number)));
         assert_eq!(last_versions(writes), last_versions(good_numbers()));
         assert_eq!(letters, bad_numbers());
     })
@@ -270,6 +296,35 @@ async fn at_most_once_never_takes_a_record_again() {
     for_each_seed(async |chance| {
         let (_, letters) = consume(chance, Guarantee::AtMostOnce, Repeats::Overwrite).await;
         assert_eq!(letters.len(), BTreeSet::from_iter(&letters).len());
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_that_never_passes_does_not_hold_up_a_stop() {
+    for_each_seed(async |chance| {
+        let cluster = &Cluster::new(&chance, json!(Checkpoint::default()));
+        let target = &Target {
+            chance: chance.clone(),
+            repeats: either_kind(&chance),
+            on_poison: Verdict::Blocked("poison".into()),
+            stored: Mutex::default(),
+        };
+        let mut input = Subscription {
+            target,
+            cluster,
+            acknowledged: 0,
+            delivered: 0,
+        };
+        let stop = CancellationToken::new();
+        let stopping = async {
+            chance.delay(5000).await;
+            stop.cancel();
+        };
+        let running = attempt(&mut input, Guarantee::AtLeastOnce, &stop);
+        let both = futures::future::join(running, stopping);
+        let ended = tokio::time::timeout(Duration::from_secs(600), both).await;
+        assert!(ended.is_ok());
     })
     .await;
 }

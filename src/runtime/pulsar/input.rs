@@ -6,7 +6,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use foldhash::HashMap;
 use ml_pulsar_sdk::EntryOrigin;
-use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::schemas::Schemas;
@@ -40,20 +39,13 @@ pub struct TopicInput {
     unacknowledged: VecDeque<(bool, usize)>,
     names: HashMap<TopicName, (Arc<str>, Option<u32>)>,
     pulse: Pulse,
-    end: CancellationToken,
     /// What ended the input while the messages before it could still be acknowledged.
     obstacle: Option<broker::Error>,
 }
 
 impl TopicInput {
-    /// `pulse` was taken before subscribing. The input ends when `end` is cancelled.
-    pub fn new(
-        session: Session,
-        consumer: Consumer,
-        replay: Option<Replay>,
-        pulse: Pulse,
-        end: CancellationToken,
-    ) -> Self {
+    /// `pulse` was taken before subscribing.
+    pub fn new(session: Session, consumer: Consumer, replay: Option<Replay>, pulse: Pulse) -> Self {
         Self {
             consumer,
             replaying: replay.is_some(),
@@ -63,7 +55,6 @@ impl TopicInput {
             unacknowledged: VecDeque::new(),
             names: HashMap::default(),
             pulse,
-            end,
             obstacle: None,
         }
     }
@@ -82,7 +73,6 @@ impl TopicInput {
         let first = loop {
             tokio::select! {
                 biased;
-                () = self.end.cancelled() => return Ok(()),
                 letters = next_letters(self.replay.as_mut()), if self.replaying => {
                     let (entry, through) = letters?;
                     self.replaying = entry.id < through;

@@ -134,7 +134,9 @@ impl<'a> Driver<'a> {
         let mut stopped = std::pin::pin!(stop.cancelled());
         loop {
             let now = Instant::now();
-            self.work.requeue_due_retries(now);
+            if !self.stopping {
+                self.work.requeue_due_retries(now);
+            }
             while self.next_write_at().is_some_and(|at| at <= now) {
                 self.start_write(now)?;
             }
@@ -148,7 +150,7 @@ impl<'a> Driver<'a> {
             let times = [
                 self.next_write_at(),
                 self.next_settle_at(),
-                self.work.next_retry_at(),
+                self.work.next_retry_at().filter(|_| !self.stopping),
             ];
             let wake_at = times.into_iter().flatten().min();
             let wants_input = self.receiving && self.work.wants_input();
@@ -184,7 +186,7 @@ impl<'a> Driver<'a> {
     fn next_write_at(&self) -> Option<Instant> {
         // While the target is failing, one write at a time finds out whether it is back.
         let allowed = match self.work.is_failing() {
-            true if self.stopping => 0,
+            _ if self.stopping && self.work.is_held_up() => 0,
             true => 1,
             false => self.concurrent_writes,
         };
@@ -253,7 +255,7 @@ impl<'a> Driver<'a> {
 
     fn is_done(&self) -> bool {
         let work = &self.work;
-        let gives_up = self.stopping && (work.is_failing() || work.queue.is_empty());
+        let gives_up = self.stopping && (work.is_held_up() || work.queue.is_empty());
         !self.receiving
             && (work.window.is_empty() || gives_up)
             && !work.window.has_finished_prefix()

@@ -91,11 +91,12 @@ impl<'a> Work<'a> {
                     index,
                     ..Tag::default()
                 };
-                if self.position.as_ref().is_some_and(|at| at.covers(&origin)) {
+                // Chunks are given up late, when a stored position may have passed them.
+                if let Some(damage) = &delivery.damage {
+                    self.dead_letter(message.record, origin, damage.clone(), true, &tag);
+                } else if self.position.as_ref().is_some_and(|at| at.covers(&origin)) {
                     self.monitor.edit(|report| report.skipped += 1);
                     self.window.finish(&tag);
-                } else if let Some(damage) = &delivery.damage {
-                    self.dead_letter(message.record, origin, damage.clone(), true, &tag);
                 } else if delivery.replayed {
                     self.admit_replayed(message.record, tag);
                 } else {
@@ -165,6 +166,11 @@ impl<'a> Work<'a> {
 
     pub fn is_failing(&self) -> bool {
         self.outage.is_some()
+    }
+
+    /// Whether nothing more can be written until the target changes its mind.
+    pub fn is_held_up(&self) -> bool {
+        self.is_failing() || (self.queue.is_sequential() && self.stuck > 0)
     }
 
     pub fn next_batch_at(&self) -> Option<Instant> {
@@ -243,7 +249,7 @@ impl<'a> Work<'a> {
         verdicts.resize_with(parcel.items.len(), silence);
         let written = verdicts.iter().filter(|v| **v == Verdict::Written).count();
         // A sink that stores its position writes all of a batch or none of it.
-        let rolled_back = self.position.is_some() && written < verdicts.len();
+        let rolled_back = self.queue.is_sequential() && written < verdicts.len();
         if !rolled_back && written > 0 {
             self.count_written(written, position);
         }
