@@ -9,7 +9,6 @@ from faults.judge import Violation
 from harness import REPOSITORY
 
 PATCHES = {patch.stem: patch for patch in sorted(Path(__file__).parent.glob("*.patch"))}
-_SOURCES = "build", "connectors", "integration/marklogic", "src"
 
 
 def expected(name: str) -> Violation:
@@ -19,10 +18,8 @@ def expected(name: str) -> Violation:
 
 def patched_copy(name: str, folder: Path) -> None:
     """Copies keep their times, so that cargo compiles only what the patch changes."""
-    for source in _SOURCES:
-        shutil.copytree(REPOSITORY / source, folder / source)
-    for manifest in REPOSITORY.glob("Cargo.*"):
-        shutil.copy2(manifest, folder)
+    skipped = shutil.ignore_patterns(".*", "target", "__pycache__")
+    shutil.copytree(REPOSITORY, folder, ignore=skipped, dirs_exist_ok=True)
     subprocess.run(["git", "apply", PATCHES[name]], cwd=folder, check=True)
 
 
