@@ -9,7 +9,12 @@ import pytest
 
 from harness import Host, Process, Proxy, Pulsar, PulsarProxy, Standalone, unique
 
-pytest_plugins = ["harness.marklogic_fixtures", "harness.marklogic_connectors", "fleet"]
+pytest_plugins = [
+    "harness.java_client",
+    "harness.marklogic_fixtures",
+    "harness.marklogic_connectors",
+    "fleet",
+]
 
 RUNNING_PULSAR = "ML_PULSAR_TEST_PULSAR"
 STARTED = pytest.StashKey[list]()
