@@ -8,6 +8,8 @@ mod outbox;
 mod position;
 mod preparation;
 mod queue;
+#[cfg(test)]
+mod tests;
 mod window;
 mod work;
 
