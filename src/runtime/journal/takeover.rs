@@ -27,7 +27,8 @@ impl<L: Link> Journal<L> {
             return Ok((journal, None));
         };
         if transactional {
-            journal.settle(last).await?;
+            let settling = timeout(GIVE_UP_AFTER, journal.settle(last));
+            settling.await.map_err(|_| Error::JournalBlocked)??;
         }
         // In a transaction, since a plain message can overtake a topic's first transactional one.
         let barrier = Uuid::new_v4();

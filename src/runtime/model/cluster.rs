@@ -43,6 +43,8 @@ struct State {
     skipped: BTreeMap<(u64, usize), Option<Status>>,
     unloads: u64,
     epoch: u64,
+    /// Whether every transaction stays in the middle of its commit.
+    jammed: bool,
 }
 
 impl State {
@@ -84,6 +86,10 @@ impl State {
     }
 
     fn end(&mut self, id: TransactionId, status: Status, chance: &Chance) -> Result<()> {
+        if self.jammed {
+            let (subject, cause) = (id.to_string(), "it is committing".into());
+            return Err(Error::InvalidTransactionStatus { subject, cause });
+        }
         if !self.status(id.number).is_open() {
             return Err(Error::TransactionNotFound(id.to_string()));
         }
@@ -134,6 +140,10 @@ impl Cluster {
             lost_a_send: false,
             next_line: 0,
         }
+    }
+
+    pub fn jam(&self) {
+        self.state().jammed = true;
     }
 
     /// What a consumer of the output sees.

@@ -142,3 +142,18 @@ async fn at_most_once_doubles_nothing() {
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_never_ends_fails_the_takeover_instead_of_hanging_it() {
+    for_each_seed(async |chance| {
+        let cluster = Cluster::new(&chance, json!(Checkpoint::new(Timestamp::UNIX_EPOCH)));
+        cluster.jam();
+        loop {
+            let taken = Journal::take_over(cluster.link(), true).await;
+            if matches!(taken.err().unwrap(), Error::JournalBlocked) {
+                return;
+            }
+        }
+    })
+    .await;
+}
