@@ -35,7 +35,6 @@ pub enum ResetTo {
     Latest,
     /// The first entry published at or after these milliseconds since the Unix epoch.
     Time(u64),
-    Message(MessageId),
 }
 
 impl Admin {
@@ -109,7 +108,6 @@ impl Admin {
             ResetTo::Time(time) => return self.post(format!("{path}/{time}"), json!({})).await,
             ResetTo::Earliest => end(StartAt::Earliest),
             ResetTo::Latest => end(StartAt::Latest),
-            ResetTo::Message(id) => json!({"ledgerId": id.ledger, "entryId": id.entry}),
         };
         self.post(path, position).await
     }

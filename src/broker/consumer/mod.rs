@@ -61,11 +61,6 @@ impl Consumer {
         }
     }
 
-    pub async fn subscribe(&mut self, partition: &TopicName, start_at: StartAt) -> Result<()> {
-        let partitions = std::slice::from_ref(partition);
-        self.subscribe_all(partitions, start_at).await
-    }
-
     /// Subscribes to all of them or to none. `start_at` matters only for a new subscription.
     pub async fn subscribe_all(
         &mut self,

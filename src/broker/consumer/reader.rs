@@ -141,8 +141,4 @@ impl Reader {
         let reader = Self::open(session, topic, beyond_the_end).await?;
         reader.last_message_id().await
     }
-
-    pub async fn close(self) -> Result<()> {
-        self.feed.close().await
-    }
 }

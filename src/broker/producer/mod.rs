@@ -152,11 +152,6 @@ impl Producer {
         self.receipts.window.room(topic).await
     }
 
-    /// Returns once the name and the topic are free for another producer.
-    pub async fn close(self) -> Result<()> {
-        self.attachment.close().await
-    }
-
     /// Says whether an entry was sent.
     async fn add(&mut self, record: &Record) -> Result<bool> {
         let (size, limits) = (packed_size(record), self.batching);
