@@ -65,6 +65,19 @@ def test_the_flow_and_its_steps_are_checked_first(connectors, hub):
         assert cause in connectors.refusal(hub.settings(**FLOW | change))
 
 
+def test_named_steps_run_where_the_flow_cannot_be_read(connectors, hub):
+    hub.fault(method="GET", path="/v1/documents", status=404)
+    sink = connectors.sink(hub.settings(**FLOW, dhfFlowSteps="2"))
+    sink.publish([keyed("a")])
+    sink.settle(1)
+    assert hub.uris("Orders-2", FINAL) == ["/o/a.json"]
+
+    unknown = connectors.sink(hub.settings(**FLOW | {"dhfFlowName": "Absent"}, dhfFlowSteps="2"))
+    unknown.publish([keyed("a")])
+    assert "flow Absent" in unknown.stalled()
+    assert unknown.total("numDeadLetters") == 0
+
+
 def test_a_properties_file_says_where_and_as_whom_steps_run(connectors, hub, tmp_path):
     hub.add_user("operator", "pass=word")
     file = tmp_path / "gradle.properties"

@@ -87,6 +87,22 @@ def test_cut_replies_and_failed_pages_never_end_a_run(connectors, start_stand_in
     assert server.counters()["faults"] == 8
 
 
+@pytest.mark.parametrize(
+    "refusal", [{"status": 403}, {"status": 404}, {"status": 400, "code": "REST-UNSUPPORTEDPARAM"}]
+)
+def test_sink_and_source_need_no_optional_endpoint(connectors, stand_in, refusal):
+    for path in ("internal/forestinfo", "internal/effective-version", "ping", "search"):
+        stand_in.fault(path=f"/v1/{path}", **refusal)
+    sink = connectors.sink(stand_in.settings(mlDocumentFormat="json"))
+    stamped = {"insertTS": (datetime.now(UTC) - timedelta(hours=1)).isoformat()}
+    sink.publish([json.dumps(stamped).encode()] * 20)
+    sink.settle(20)
+    query = {"dmsdkSourceQuery": WINDOWS["serialized"], "dmsdkBatchSize": 3}
+    source = connectors.source(stand_in.settings(**query))
+    source.run()
+    assert source.keys(20) == stand_in.uris()
+
+
 def held_midway(source, server):
     server.fault(**READING, skip=3, status=503)
     source("trigger")

@@ -39,6 +39,12 @@ impl Error {
         }
     }
 
+    /// Whether the server, or a proxy before it, does not offer this call to this user.
+    pub fn is_withheld(&self) -> bool {
+        matches!(self, Self::Refused(refusal)
+            if matches!(refusal.status, 403..=406 | 501) || refusal.code.starts_with("REST-"))
+    }
+
     pub fn is_expired_snapshot(&self) -> bool {
         matches!(self, Self::Refused(refusal) if refusal.code == "XDMP-OLDSTAMP")
     }

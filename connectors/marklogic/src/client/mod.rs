@@ -57,23 +57,37 @@ impl Client {
         Request::new(method, path).optional("database", self.database.as_deref())
     }
 
-    /// Lists the database's forests, and learns the cluster's hosts from them.
+    /// Lists the database's forests, and learns the cluster's hosts from them. The list is empty
+    /// where it is withheld, as by a gateway that passes only the documented endpoints.
     pub async fn forests(&self) -> Result<Vec<Forest>, Error> {
         let request = self.request(Method::GET, "internal/forestinfo");
-        let forests: Vec<Forest> = serde_json::from_slice(&self.fetch(&request).await?)?;
+        let forests: Vec<Forest> = match self.fetch(&request).await {
+            Ok(body) => serde_json::from_slice(&body)?,
+            Err(error) if error.is_withheld() => Vec::new(),
+            Err(error) => return Err(error),
+        };
         self.hosts.learn(&forests);
         Ok(forests)
     }
 
-    /// Checks the address, the login and, if the user may list its forests, the database.
+    /// Checks the address, the login and, if its forests are listed, the database.
     pub async fn check(&self) -> Result<(), Error> {
-        match self.forests().await {
-            Err(Error::Refused(refusal)) if matches!(refusal.status, 403 | 404) => {
-                self.fetch(&Request::new(Method::GET, "ping")).await?;
-                tracing::warn!(%refusal, "cannot list the forests, so only one host is used");
-                Ok(())
+        if self.forests().await?.is_empty() {
+            self.ping().await?;
+            tracing::info!("MarkLogic does not list its forests, so only one host is used");
+        }
+        Ok(())
+    }
+
+    /// Any successful reply of the app server.
+    pub async fn ping(&self) -> Result<Response, Error> {
+        match self.send(&Request::new(Method::GET, "ping")).await {
+            Err(error) if error.is_withheld() => {
+                // A bulk read succeeds whether or not the document exists.
+                let read = self.request(Method::GET, "documents").accept_multipart();
+                self.send(&read.parameter("uri", "/ml-pulsar/ping")).await
             }
-            result => result.map(drop),
+            result => result,
         }
     }
 

@@ -87,8 +87,7 @@ impl Request {
     }
 
     /// Sends the request to this host of the cluster, if it is known and well.
-    pub fn prefer_host(self, host: &str) -> Self {
-        let host = Some(host.to_owned());
+    pub fn prefer_host(self, host: Option<String>) -> Self {
         Self { host, ..self }
     }
 

@@ -68,6 +68,12 @@ impl Flow {
         let request = self.client.request(Method::GET, "documents");
         let request = request.parameter("uri", format!("/flows/{}.flow.json", self.name));
         let flow = match self.client.fetch(&request).await {
+            // A user may run a flow without the right to read it. An unknown one fails each call.
+            Err(error) if error.is_withheld() && !self.chosen.is_empty() => {
+                tracing::warn!("cannot read the Data Hub flow, so dhfFlowSteps is not checked");
+                self.steps.write().await.clone_from(&self.chosen);
+                return Ok(());
+            }
             Err(Error::Refused(refusal)) if refusal.status == 404 => {
                 return Err(self
                     .fault("the database holds no such flow (check dhfFlowName and mlDatabase)"));

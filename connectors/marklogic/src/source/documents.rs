@@ -93,7 +93,7 @@ impl DocumentSource {
         };
         let timestamp = timestamp(&reply)?;
         let lines = read_body(reply, SMALL_REPLY).await?;
-        if !lines.ends_with(b"\r\n") {
+        if !lines.is_empty() && !lines.ends_with(b"\r\n") {
             return Err(Error::Cut);
         }
         Ok(Listing { lines, timestamp })
@@ -134,8 +134,7 @@ impl Source for DocumentSource {
     }
 
     async fn open(&self) -> Result<(), Fault> {
-        self.client.forests().await?;
-        Ok(())
+        Ok(self.client.check().await?)
     }
 
     async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault> {
@@ -148,15 +147,13 @@ impl Source for DocumentSource {
         }
         // A forest that is added after the snapshot holds nothing at it, so this order loses none.
         let forests = self.client.forests().await?;
-        if forests.is_empty() {
-            return Err(Fault::new("the MarkLogic database has no forests"));
-        }
+        let splits = match &forests[..] {
+            [] => vec![Position::default()],
+            forests => forests.iter().map(Position::start).collect(),
+        };
         Ok(Plan {
             run: store(&run),
-            splits: forests
-                .iter()
-                .map(|it| store(&Position::start(it)))
-                .collect(),
+            splits: splits.iter().map(store).collect(),
             estimate: self.estimate(&run).await,
         })
     }

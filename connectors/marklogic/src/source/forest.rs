@@ -20,11 +20,12 @@ const LISTING_LENGTH: usize = 4000;
 /// How many documents to ask for before their size is known.
 const FIRST_COUNT: usize = 16;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Position {
-    forest: String,
+    /// `None` for the whole database.
+    forest: Option<String>,
     /// Where the forest was when the run was planned.
-    host: String,
+    host: Option<String>,
     /// Every URI up to this one has been read.
     after: Option<String>,
     /// The snapshot that replaced the run's, after that expired.
@@ -35,10 +36,9 @@ pub struct Position {
 impl Position {
     pub fn start(forest: &Forest) -> Self {
         Self {
-            forest: forest.name.clone(),
-            host: forest.host().to_owned(),
-            after: None,
-            timestamp: None,
+            forest: Some(forest.name.clone()),
+            host: Some(forest.host().to_owned()),
+            ..Self::default()
         }
     }
 }
@@ -117,7 +117,7 @@ impl<'a> ForestReader<'a> {
     fn at_snapshot(&self, request: Request) -> Request {
         let timestamp = self.position.timestamp.as_ref();
         let request = request.parameter("timestamp", timestamp.unwrap_or(&self.run.timestamp));
-        request.prefer_host(&self.position.host)
+        request.prefer_host(self.position.host.clone())
     }
 
     /// A short listing may have been cut between two lines, so only an empty one ends the forest.
@@ -125,7 +125,7 @@ impl<'a> ForestReader<'a> {
         let request = self.source.listing_request(&self.run.query, LISTING_LENGTH);
         let request = self
             .at_snapshot(request)
-            .parameter("forest-name", &self.position.forest)
+            .optional("forest-name", self.position.forest.as_deref())
             .optional("after", self.listed_up_to.as_deref());
         self.listed = Uris(self.source.list(&request).await?.lines);
         match self.listed.last() {

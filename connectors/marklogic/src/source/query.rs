@@ -98,9 +98,7 @@ impl Query {
             return time.map_err(|error| Error::Unexpected(format!("it is not a time: {error}")));
         }
         // A serialized query's user may lack the right to evaluate code.
-        let reply = client
-            .send(&client.request(Method::GET, "internal/forestinfo"))
-            .await?;
+        let reply = client.ping().await?;
         let date = DateTimeParser::new().parse_timestamp(header(&reply, "date"));
         Ok(date.unwrap_or_else(|_| Timestamp::now()))
     }
