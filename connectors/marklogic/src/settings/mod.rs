@@ -1,6 +1,7 @@
 //! The keys of both connectors. Those of the Java connector keep their names.
 
 mod connection;
+mod notices;
 mod sink;
 mod source;
 

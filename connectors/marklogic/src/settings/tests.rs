@@ -115,6 +115,86 @@ fn a_source_names_every_faulty_key() {
     }
 }
 
+fn first_words(notices: &[String]) -> String {
+    let words: Vec<_> = notices.iter().flat_map(|it| it.split(' ').next()).collect();
+    words.join(" ")
+}
+
+#[test]
+fn a_sink_tells_of_keys_without_effect_and_of_risky_defaults() {
+    for (more, noticed) in [
+        (
+            json!({"mlPathToCertFile": "", "mlSSL": "false", "mlSimpleSSL": true, "mlHostNameVerifier": "ANY"}),
+            "",
+        ),
+        (
+            json!({"mlSimpleSSL": true, "mlSSL": true, "mlHostNameVerifier": "STRICT"}),
+            "mlSSL mlHostNameVerifier",
+        ),
+        (
+            json!({"mlSSL": true, "mlPathToCertFile": "/a.p12"}),
+            "mlPathToCertFile",
+        ),
+        (
+            json!({"mlSecurityContext": "none", "mlCloudApiKey": "k"}),
+            "mlUserName mlPassword mlCloudApiKey",
+        ),
+        (
+            json!({"mlExternalName": "a", "mlOAuthToken": "t"}),
+            "mlExternalName mlOAuthToken",
+        ),
+        (
+            json!({"mlIdStrategyPath": ["/id"], "mlIdHashJoin": "json"}),
+            "mlIdStrategyPath mlIdHashJoin",
+        ),
+        (
+            json!({"dmsdkTransformParams": "a,1"}),
+            "dmsdkTransformParams",
+        ),
+        (json!({"dhfFlowSteps": 2}), "dhfFlowSteps"),
+        (
+            json!({"dhfFlowName": "f", "dhfProperties": "default", "dhfPropertiesPath": "/a"}),
+            "dhfPropertiesPath",
+        ),
+        (
+            json!({"mlIdStrategyForURI": "HASH", "mlIdStrategyPath": "/a,/b"}),
+            "HASH",
+        ),
+        (
+            json!({"mlIdStrategyForURI": "HASH", "mlIdStrategyPath": "/a"}),
+            "",
+        ),
+    ] {
+        let mut config = config(more.clone());
+        config.insert("mlDocumentURISuffix".into(), ".json".into());
+        let sink = (CONNECTOR.sink.unwrap().build)(&config).unwrap();
+        assert_eq!(first_words(&sink.notices()), noticed, "{more}");
+    }
+    let untyped = (CONNECTOR.sink.unwrap().build)(&config(json!({}))).unwrap();
+    assert!(untyped.notices()[0].contains("unchecked binary"));
+}
+
+#[test]
+fn a_source_tells_of_keys_without_effect() {
+    for (more, noticed) in [
+        (
+            json!({"dmsdkSourceQuery": "f(windowEnd)", "mlWindowLagSeconds": 5}),
+            "",
+        ),
+        (
+            json!({"dmsdkSourceQuery": "f()", "mlWindowLagSeconds": 5, "mlOpticKeyColumn": "id"}),
+            "mlOpticKeyColumn mlWindowLagSeconds",
+        ),
+        (
+            json!({"mlOpticQuery": "f()", "mlFilteredQuery": true, "mlOpticKeyColumn": "id"}),
+            "mlFilteredQuery",
+        ),
+    ] {
+        let source = (CONNECTOR.source.unwrap().build)(&config(more.clone())).unwrap();
+        assert_eq!(first_words(&source.notices()), noticed, "{more}");
+    }
+}
+
 #[test]
 fn transform_parameters_are_split_on_plain_text() {
     let parameters = |written: &str, delimiter: &str| {

@@ -163,6 +163,15 @@ pub fn is_parsed_as_json(settings: &SinkSettings) -> bool {
     format_by_suffix(settings) == Some(Format::Json)
 }
 
+/// Nothing tells MarkLogic the format, so it stores JSON and XML without parsing or indexing them.
+pub fn binary_notice(settings: &SinkSettings) -> Option<String> {
+    let notice = "without mlDocumentFormat or mlDocumentURISuffix, MarkLogic stores a document as \
+                  an unchecked binary unless its id has a known extension";
+    let suffix = settings.uri.suffix.as_deref().unwrap_or_default();
+    let is_untold = settings.format == Format::Unknown && settings.mime_type.is_none();
+    (is_untold && !suffix.contains('.')).then(|| notice.to_owned())
+}
+
 fn content_type(settings: &SinkSettings) -> Result<Option<&str>, Problem> {
     let mime_type = settings.mime_type.as_deref();
     let is_well_formed =

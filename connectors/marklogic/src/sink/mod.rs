@@ -29,6 +29,7 @@ pub struct DocumentSink {
     transform: Vec<(String, String)>,
     temporal_collection: Option<String>,
     delete_on_null: bool,
+    notices: Vec<String>,
 }
 
 impl DocumentSink {
@@ -52,6 +53,9 @@ impl DocumentSink {
                 .clamp(1 << 20, 16 << 20),
             concurrent_writes: settings.transfer.threads.0,
         };
+        let mut notices = settings.unused_keys(config);
+        notices.extend(uris.as_ref().and_then(Uris::collision_notice));
+        notices.extend(body::binary_notice(&settings));
         problems.finish(|| {
             Some(Self {
                 client: client?,
@@ -62,6 +66,7 @@ impl DocumentSink {
                 transform: transform?,
                 temporal_collection: settings.temporal_collection,
                 delete_on_null: delete_on_null?,
+                notices,
             })
         })
     }
@@ -129,7 +134,6 @@ impl Sink for DocumentSink {
         if let Some(flow) = &self.flow {
             flow.open().await?;
         }
-        self.uris.warn_of_collisions();
         Ok(None)
     }
 
@@ -156,6 +160,10 @@ impl Sink for DocumentSink {
             Some(flow) => flow.run(items).await,
             None => Ok(Outcome::Written),
         }
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.notices.clone()
     }
 
     fn takeover_conflict(&self) -> Option<String> {

@@ -93,13 +93,10 @@ impl Uris {
         ids.try_fold(Md5::new(), |hash, id| Ok(hash.chain_update(&*id?)))
     }
 
-    pub fn warn_of_collisions(&self) {
-        if self.paths.len() > 1 && self.hash_join.is_none() {
-            tracing::warn!(
-                "HASH gives the values 1, 23 and 12, 3 the same URI; set mlIdHashJoin to JSON to \
-                 tell them apart, or to BARE to keep existing URIs"
-            );
-        }
+    pub fn collision_notice(&self) -> Option<String> {
+        let notice = "HASH gives the values 1, 23 and 12, 3 the same URI; set mlIdHashJoin to JSON \
+                      to tell them apart, or to BARE to keep existing URIs";
+        (self.paths.len() > 1 && self.hash_join.is_none()).then(|| notice.to_owned())
     }
 
     pub fn takeover_conflict(&self) -> Option<String> {

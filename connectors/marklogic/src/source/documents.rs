@@ -32,6 +32,7 @@ pub struct DocumentSource {
     pub readers: AtomicUsize,
     /// Held while a document too large for a page is read.
     pub large_read: Mutex<()>,
+    notices: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +50,11 @@ pub struct Listing {
 }
 
 impl DocumentSource {
-    pub fn new(settings: &SourceSettings, query: &str) -> Result<Self, Vec<Problem>> {
+    pub fn new(
+        settings: &SourceSettings,
+        query: &str,
+        notices: Vec<String>,
+    ) -> Result<Self, Vec<Problem>> {
         let mut problems = Problems::default();
         let client = problems.check_all(Client::new(&settings.connection));
         let query = problems.check(Query::new(&settings.query, query));
@@ -64,6 +69,7 @@ impl DocumentSource {
                 threads: settings.transfer.threads.0,
                 readers: AtomicUsize::new(0),
                 large_read: Mutex::default(),
+                notices,
             })
         })
     }
@@ -131,6 +137,10 @@ impl DocumentSource {
 impl Source for DocumentSource {
     fn concurrent_splits(&self) -> usize {
         self.threads
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.notices.clone()
     }
 
     async fn open(&self) -> Result<(), Fault> {

@@ -21,6 +21,7 @@ pub struct RowSource {
     optic: Optic,
     settings: OpticSettings,
     batch_size: usize,
+    notices: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,7 +42,11 @@ struct Position {
 }
 
 impl RowSource {
-    pub fn new(settings: &SourceSettings, plan: &str) -> Result<Self, Vec<Problem>> {
+    pub fn new(
+        settings: &SourceSettings,
+        plan: &str,
+        notices: Vec<String>,
+    ) -> Result<Self, Vec<Problem>> {
         let mut problems = Problems::default();
         let client = problems.check_all(Client::new(&settings.connection));
         let optic = problems.check(Optic::new(plan).map_err(|it| Problem::new("mlOpticQuery", it)));
@@ -59,6 +64,7 @@ impl RowSource {
                 optic: optic?,
                 settings: settings.optic.clone(),
                 batch_size: settings.transfer.batch_size.get() as usize,
+                notices,
             })
         })
     }
@@ -179,6 +185,10 @@ fn rewind(ties: &mut Ties) {
 impl Source for RowSource {
     fn concurrent_splits(&self) -> usize {
         1
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.notices.clone()
     }
 
     async fn open(&self) -> Result<(), Fault> {
