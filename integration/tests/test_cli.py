@@ -221,6 +221,26 @@ def test_localrun_writes_without_a_host(pulsar, space, stand_in, own, tmp_path):
     assert "--metrics-port-start has no effect" in local.log
 
 
+def test_localrun_needs_the_web_service_only_for_a_journal(pulsar, space, stand_in, own, tmp_path):
+    topic = space.create_topic(unique("local"))
+    pulsar.subscribe(topic, "keeps-the-messages")
+    pulsar.publish(topic, [b"{}", b"{", b"{}"])
+    words = [
+        *("sinks", "localrun", "--name", "bare", "--broker-service-url", pulsar.service_url),
+        *("-t", "marklogic", "-i", topic, "--subs-position", "Earliest", *space.flags),
+        *("--dead-letter-topic", letters := space.create_topic(unique("letters"))),
+        *("--sink-config", json.dumps(stand_in.settings(mlDocumentFormat="json"))),
+    ]
+    refusal = Cli().refusal(*words, "--processing-guarantees", "EFFECTIVELY_ONCE")
+    assert "give --web-service-url" in refusal
+
+    local = own(Process([binary(), *words], tmp_path))
+    wait_until(lambda: stand_in.count() == 2, "the documents")
+    assert local.terminate() == 0
+    [kept] = pulsar.stats(letters)["subscriptions"].values()
+    assert kept["msgBacklog"] == 1
+
+
 @pytest.mark.parametrize(
     ("words", "expected"),
     [

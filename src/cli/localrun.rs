@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use ml_pulsar_sdk::tls::TlsSettings;
 use serde::Serialize;
+use url::Url;
 
 use super::config_flags::JAVA_ONLY;
 use super::draft::Draft;
@@ -22,7 +23,7 @@ pub struct LocalFlags {
     /// The brokers or proxy
     #[arg(long, default_value = "pulsar://localhost:6650", value_name = "URL")]
     broker_service_url: String,
-    /// The same cluster's HTTP service [default: --admin-url, or the broker's host on 8080]
+    /// The same cluster's HTTP service [default: --admin-url, or 8080 beside a broker on 6650]
     #[arg(long, value_name = "URL")]
     web_service_url: Option<String>,
     /// Where positions are kept
@@ -84,22 +85,31 @@ pub fn run(
     for notice in inert.chain(accepted.notices) {
         tracing::warn!("{notice}");
     }
-    let settings = flags.client_settings(admin_url)?;
+    let web_service_url = flags.web_service_url.as_deref().or(admin_url);
+    let has_web_service = web_service_url.is_some() || has_usual_port(&flags.broker_service_url);
+    let settings = flags.client_settings(web_service_url)?;
     run_until_stopped(async |stop| {
         let (client, namespace) = (Client::new(settings)?, flags.state_namespace.clone());
-        Ok(run_alone(client, namespace, accepted.definition, registry, stop).await?)
+        Ok(run_alone(
+            client,
+            has_web_service,
+            namespace,
+            accepted.definition,
+            registry,
+            stop,
+        )
+        .await?)
     })
 }
 
 impl LocalFlags {
-    fn client_settings(&self, admin_url: Option<&str>) -> Result<ClientSettings, Error> {
+    fn client_settings(&self, web_service_url: Option<&str>) -> Result<ClientSettings, Error> {
         let service_url = match self.use_tls {
             Some(true) => self
                 .broker_service_url
                 .replace("pulsar://", "pulsar+ssl://"),
             _ => self.broker_service_url.clone(),
         };
-        let web_service_url = self.web_service_url.as_deref().or(admin_url);
         Ok(ClientSettings {
             web_service_url: web_service_url
                 .map_or_else(|| usual_web_url(&service_url), String::from),
@@ -117,10 +127,18 @@ impl LocalFlags {
     }
 }
 
+fn first_broker(service_url: &str) -> Option<Url> {
+    Url::parse(service_url.split(',').next()?).ok()
+}
+
+/// Beside a broker on another port, 8080 may be another cluster, or no Pulsar at all.
+fn has_usual_port(service_url: &str) -> bool {
+    first_broker(service_url).is_some_and(|url| matches!(url.port(), None | Some(6650 | 6651)))
+}
+
 /// With TLS to the broker, credentials must not go to its HTTP service in the clear.
 fn usual_web_url(service_url: &str) -> String {
-    let first = service_url.split(',').next().unwrap_or_default();
-    let url = url::Url::parse(first).ok();
+    let url = first_broker(service_url);
     let host = url
         .as_ref()
         .and_then(|url| url.host_str())
@@ -142,5 +160,7 @@ mod tests {
             usual_web_url("pulsar+ssl://[::1]:6651/"),
             "https://[::1]:8443"
         );
+        assert!(has_usual_port("pulsar://a") && has_usual_port("pulsar+ssl://a:6651,b:1"));
+        assert!(!has_usual_port("pulsar://a:16650"));
     }
 }

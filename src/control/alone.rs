@@ -18,6 +18,7 @@ const INCARNATIONS: Uuid = Uuid::from_u128(0x6f1d_52c4_8a37_4e0b_9c65_d2e8_41b7_
 /// Goes on where the last run of this name ended, until `stop` or until an instance fails.
 pub async fn run_alone(
     client: Client,
+    has_web_service: bool,
     state_namespace: Namespace,
     definition: Definition,
     registry: Registry,
@@ -31,7 +32,14 @@ pub async fn run_alone(
     let build = || definition.build(&registry, &Access::unrestricted());
 
     let plugin = build()?;
-    let preparing = prepare(&topics, &deployment, &plugin);
+    let preparing = async {
+        if has_web_service {
+            return prepare(&topics, &deployment, &plugin).await;
+        }
+        let notice = deployment.provision_without_admin(&plugin).await?;
+        tracing::warn!("{notice}");
+        Ok(())
+    };
     if stop
         .run_until_cancelled(preparing)
         .await

@@ -4,6 +4,7 @@ mod dead_letters;
 mod instance;
 mod offsets;
 mod provision;
+mod without_admin;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
