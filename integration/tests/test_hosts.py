@@ -148,6 +148,12 @@ def test_an_outage_or_a_freeze_of_all_moves_nothing(
     assert starts(*hosts) == 4
 
 
+def test_the_first_request_need_not_wait_for_readiness(start_host):
+    host = start_host(wait=False)
+    wait_until(lambda: "serving the admin API" in host.log, "the listener")
+    assert host.cli.json("sinks", "list") == []
+
+
 def test_a_host_waits_for_its_broker(pulsar, namespace, start_host, start_proxy):
     proxy = start_proxy(pulsar)
     proxy.refusing = True

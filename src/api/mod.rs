@@ -15,9 +15,9 @@ mod status;
 mod submission;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request};
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::StatusCode;
-use axum::middleware::{Next, from_fn};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{get, post};
 
@@ -66,6 +66,12 @@ fn routes(services: &Services) -> Router {
         // A submission has limits of its own, and no other route reads a body.
         .layer(DefaultBodyLimit::disable())
         .layer(from_fn(see_through))
+        .layer(from_fn_with_state(services.host.clone(), await_start))
+}
+
+async fn await_start(State(host): State<Host>, request: Request, next: Next) -> Response {
+    host.until_started().await;
+    next.run(request).await
 }
 
 /// A client that hangs up must not leave a change half made.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
@@ -22,6 +22,7 @@ use crate::definition::{Access, Registry};
 
 /// If Pulsar is out of reach, the other hosts find out by the silence.
 const LEAVE_LIMIT: Duration = Duration::from_secs(3);
+const START_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct HostSettings {
     pub client: Client,
@@ -37,6 +38,7 @@ pub struct HostSettings {
 #[derive(Clone)]
 pub struct Host {
     pub(super) shared: Arc<Shared>,
+    started: Instant,
     /// Ends the host's tasks with its last handle.
     _tasks: Arc<DropGuard>,
 }
@@ -75,7 +77,24 @@ impl Host {
             tokio::spawn(task.map(move |_| drop(all)));
         }
         let _tasks = Arc::new(end.drop_guard());
-        Self { shared, _tasks }
+        Self {
+            shared,
+            started: Instant::now(),
+            _tasks,
+        }
+    }
+
+    /// Waits out a start that is going well, so that a script can send its first request at once.
+    pub async fn until_started(&self) {
+        let Shared {
+            store, identity, ..
+        } = &*self.shared;
+        let joining = async {
+            if store.first_read().await {
+                store.until(|catalog| catalog.has_member(identity)).await;
+            }
+        };
+        _ = timeout_at(self.started + START_LIMIT, joining).await;
     }
 
     pub fn is_ready(&self) -> bool {

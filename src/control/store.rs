@@ -15,6 +15,7 @@ use super::topics::Topics;
 const READ_LIMIT: Duration = Duration::from_secs(5);
 const WRITE_LIMIT: Duration = Duration::from_secs(30);
 const WAITING_READS: usize = 256;
+const FIRST_READ: &str = "it is reading the catalog";
 
 /// Whether the copy is being kept up to date.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,8 +44,7 @@ impl Store {
     /// The store answers only while its follower runs.
     pub fn new(topics: Topics) -> (Self, Follower) {
         let (catalog_sender, catalog) = watch::channel(Catalog::default());
-        let (link_sender, link) =
-            watch::channel(Link::Starting("it is reading the catalog".into()));
+        let (link_sender, link) = watch::channel(Link::Starting(FIRST_READ.into()));
         let (reads, read_receiver) = mpsc::channel(WAITING_READS);
         let (proposals, proposal_receiver) = mpsc::channel(1);
         let store = Self {
@@ -75,6 +75,15 @@ impl Store {
 
     pub async fn until_linked(&self) {
         _ = self.link.clone().wait_for(|link| *link == Link::Up).await;
+    }
+
+    /// Waits for the first try at reading the catalog, and says whether the copy is then up.
+    pub async fn first_read(&self) -> bool {
+        let has_ended = |link: &Link| !matches!(link, Link::Starting(why) if why == FIRST_READ);
+        let mut link = self.link.clone();
+        link.wait_for(has_ended)
+            .await
+            .is_ok_and(|link| *link == Link::Up)
     }
 
     pub fn check_link(&self) -> Result<(), Error> {
