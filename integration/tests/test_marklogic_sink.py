@@ -189,6 +189,18 @@ def test_a_fault_of_the_configuration_stalls_and_loses_nothing(
     assert (sink.total("numDeadLetters"), pulsar.backlog(sink.topic, str(sink))) == (0, 4)
 
 
+def test_a_value_that_cannot_be_read_hides_no_other_fault(connectors, stand_in):
+    faulty = {
+        "mlConnectionPort": "eighty",
+        "mlIdStrategyForURI": "JSON_POINTER",
+        "mlDocumentPermissions": "rest-reader",
+        "mlPassword": "",
+    }
+    # Whether this is at fault depends on the strategy that was meant.
+    refusal = connectors.refusal(stand_in.settings(**faulty, mlDeleteOnNullValue=True))
+    assert set(re.findall(r"(?:error:|;) (ml\w+)", refusal)) == set(faulty)
+
+
 def test_nothing_is_acknowledged_during_an_outage(connectors, stand_in, pulsar):
     stand_in.fault(**WRITE, status=502, times=1)
     stand_in.fault(**WRITE, status=400, code="XDMP-NEVERSEEN", times=1)

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::access::Unreachable;
 use super::invalid::Findings;
 use super::redact::Redactor;
-use super::{Access, Definition, Invalid, Kind, Map, Registry, is_blank, schedule};
+use super::{Access, Definition, Invalid, Kind, Map, Registry, further, is_blank, schedule};
 use crate::runtime::{Guarantee, Plugin};
 
 /// `${NAME}` counts only as a whole value, as in Java, since queries and templates use that form.
@@ -48,17 +48,22 @@ impl Definition {
         let mut resolver = Resolver::new(access);
         let mut config = self.get("configs").as_object().cloned().unwrap_or_default();
         config.retain(|key, _| self.kind == Kind::Sink || !schedule::is_key(key));
-        for field in registry.fields(self.kind, &self.connector)? {
-            resolver.settle(&field, &self.get("secrets")[field.key], &mut config);
+        let fields = registry.fields(self.kind, &self.connector)?;
+        for field in &fields {
+            resolver.settle(field, &self.get("secrets")[field.key], &mut config);
         }
-        let built = match (self.kind, connector.sink, connector.source) {
-            (Kind::Sink, Some(role), _) => (role.build)(&config).map(Plugin::Sink),
-            (Kind::Source, _, Some(role)) => (role.build)(&config).map(Plugin::Source),
+        let build = |config: &Map| match (self.kind, connector.sink, connector.source) {
+            (Kind::Sink, Some(role), _) => (role.build)(config).map(Plugin::Sink),
+            (Kind::Source, _, Some(role)) => (role.build)(config).map(Plugin::Source),
             _ => Err(vec![Problem::new(
                 connector.name,
                 format!("has no {}", self.kind),
             )]),
         };
+        let mut built = build(&config);
+        if let Err(problems) = &mut built {
+            further::add_problems(problems, &config, &fields, |config| build(config).err());
+        }
         resolver.finish(built)
     }
 

@@ -8,6 +8,7 @@ mod access;
 mod build;
 mod fields;
 mod file;
+mod further;
 mod inputs;
 mod intake;
 mod invalid;
