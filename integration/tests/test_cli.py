@@ -255,6 +255,7 @@ def test_localrun_needs_the_web_service_only_for_a_journal(pulsar, space, stand_
         ("sinks list --namespace ..", "'..' is not a valid name"),
         ("sinks stop --name a --instance-id abc", "--instance-id"),
         ("sinks create --name a -i x -i y --parallelism 1 --parallelism 2", "multiple times"),
+        ("sinks create --name a -a .", "is a directory"),
         ("sinks create --name a -t marklogic -a x.nar", "both archive and sink-type"),
         ("sinks create --name a -t kinesis -i x", "Invalid sink type 'kinesis'"),
         ("sinks create --name a -t marklogic --parallelism -1", "must be a positive number"),

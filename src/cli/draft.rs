@@ -99,6 +99,9 @@ fn look_into(
 ) -> Result<(), Error> {
     let by_name = Package::named(archive);
     let package = match File::open(archive) {
+        Ok(_) if Path::new(archive).is_dir() => {
+            return Err(Error::file(Path::new(archive), ErrorKind::IsADirectory));
+        }
         Ok(file) => Package::read(archive, file)?,
         Err(error) if error.kind() != ErrorKind::NotFound => {
             return Err(Error::file(Path::new(archive), error));
