@@ -65,7 +65,7 @@ def assert_one_line(result, *expected):
 
 def test_a_sinks_life_is_told_in_pulsar_admins_words(sink, stand_in):
     cli, scope = sink.host.cli, sink.namespace.flags
-    settings = stand_in.settings(mlDocumentCollections="a=<b>")
+    settings = stand_in.settings(mlDocumentCollections="a=<b>", mlDocumentFormat="json")
     created = create_sink(sink, settings, "--parallelism", 2)
     assert (created.stdout, created.stderr) == ("Created successfully\n", "")
     sink.wait_for("running")
