@@ -100,7 +100,7 @@ def test_a_file_from_windows_in_any_letter_case_takes_effect(
 def test_ordering_chooses_the_subscription_type(flags, expected, pulsar, topic, sink, create):
     create("--sink-type", "marklogic", *flags)
     sink.wait_for("running")
-    assert pulsar.stats(topic)["subscriptions"][str(sink)]["type"] == expected
+    wait_until(lambda: pulsar.stats(topic)["subscriptions"][str(sink)]["type"] == expected)
 
 
 def test_every_fault_is_named_on_one_line_and_nothing_is_created(pulsar, topic, create):
