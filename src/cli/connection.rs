@@ -166,7 +166,7 @@ impl ClientConf {
             ));
         }
         let identity = match &self.key_store {
-            Some(path) if self.use_stores => Some(Identity::Pkcs12 {
+            Some(path) if self.use_stores => Some(Identity::Store {
                 path: path.clone(),
                 password: self.key_store_password.clone().unwrap_or(Secret::new("")),
             }),

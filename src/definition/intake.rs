@@ -82,13 +82,28 @@ fn shaped(path: &str, written: Value, shape: Shape, findings: &mut Findings) -> 
     value.map_err(refuse).ok()
 }
 
-/// Spells the keys of `configs` or `secrets` as the connector does. Values are the connector's to read.
+/// Spells the keys of `configs` or `secrets` as the connector does, with nested ones dotted, so
+/// that each setting is masked, resolved and updated alone. Values are the connector's to read.
 pub(super) fn settings(at: &str, written: Map, fields: &[Field], findings: &mut Findings) -> Map {
     let mut settings = Map::new();
-    for (key, value) in written {
-        let field = fields.iter().find(|field| field.is_named(&key));
-        let key = field.map_or(key.trim(), |field| field.key);
-        insert_once(&mut settings, at, key, value, findings);
+    for (key, value) in settings::flatten(&written, fields) {
+        let with = |test: fn(&Field, &str) -> bool| -> Vec<&str> {
+            let found = fields.iter().filter(|field| test(field, &key));
+            found.map(|field| field.key).collect()
+        };
+        let keys = match (with(Field::is_named), with(Field::is_inside)) {
+            (named, _) if !named.is_empty() => named,
+            (_, inside) if inside.is_empty() => vec![key.as_str()],
+            // Removing an object removes every key in it.
+            (_, inside) if is_blank(value) => inside,
+            _ => {
+                findings.refuse(format!("{at}{key} must be an object of keys and values"));
+                continue;
+            }
+        };
+        for key in keys {
+            insert_once(&mut settings, at, key, value.clone(), findings);
+        }
     }
     settings
 }
@@ -131,6 +146,7 @@ fn key_only(key: &'static str) -> Field {
         required: false,
         default: None,
         routes_secrets: false,
+        nested: false,
         help: String::new(),
     }
 }

@@ -4,13 +4,19 @@ use serde_json::Value;
 
 use super::fields::{self, Shape, Spec};
 use super::registry::java_class;
+use super::update::merge;
 use super::{Definition, Kind, Map, Registry, entries, mask};
 
 impl Definition {
     /// The config with its defaults filled in and its secrets masked.
     pub fn to_reply(&self, registry: &Registry) -> Value {
         let fields = registry.fields(self.kind, &self.connector).ok();
-        self.spelt_out(mask::config(&self.config, fields.as_deref()), registry)
+        let mut config = mask::config(&self.config, fields.as_deref());
+        if let Some(Value::Object(settings)) = config.get_mut("configs") {
+            let nested = fields.iter().flatten().filter(|field| field.nested);
+            nested.for_each(|field| nest(settings, field.key));
+        }
+        self.spelt_out(config, registry)
     }
 
     pub(super) fn spelt_out(&self, config: Map, registry: &Registry) -> Value {
@@ -26,6 +32,16 @@ impl Definition {
             config["retainOrdering"] = self.retains_ordering().into();
         }
         with_defaults(&config, &fields::of(self.kind))
+    }
+}
+
+/// Moves the value of `a.b` to `b` in the object `a`.
+fn nest(settings: &mut Map, dotted: &str) {
+    if let Some(value) = settings.shift_remove(dotted) {
+        let wrap = |inner, key: &str| Value::from_iter([(key, inner)]);
+        if let Value::Object(nested) = dotted.rsplit('.').fold(value, wrap) {
+            merge(settings, nested);
+        }
     }
 }
 

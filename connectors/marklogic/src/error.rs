@@ -4,10 +4,8 @@ use std::fmt;
 
 use ml_pulsar_sdk::http::HttpError;
 use ml_pulsar_sdk::sink::Verdict;
-use ml_pulsar_sdk::{Fault, describe};
+use ml_pulsar_sdk::{Fault, describe, shorten};
 use serde_json::Value;
-
-const MESSAGE_LIMIT: usize = 600;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -194,17 +192,6 @@ fn is_code(text: &str) -> bool {
         !word.is_empty() && word.bytes().all(in_code)
     };
     text.contains('-') && text.split('-').all(is_word)
-}
-
-/// A server's message on one line. It can quote a whole document.
-pub fn shorten(message: &str) -> String {
-    let kept = &message[..message.floor_char_boundary(MESSAGE_LIMIT)];
-    let ellipsis = if kept.len() < message.len() {
-        "…"
-    } else {
-        ""
-    };
-    kept.replace(char::is_control, " ") + ellipsis
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 use std::error::Error;
 
+const MESSAGE_LIMIT: usize = 600;
+
 /// A fault of the target rather than of a record: an outage, a refused login, a missing table.
 ///
 /// The runtime shows the text in the connector's status and tries again for as long as it takes,
@@ -29,4 +31,15 @@ pub fn describe(error: &dyn Error) -> String {
         }
     }
     line
+}
+
+/// A server's message on one line. It can quote a whole document.
+pub fn shorten(message: &str) -> String {
+    let kept = &message[..message.floor_char_boundary(MESSAGE_LIMIT)];
+    let ellipsis = if kept.len() < message.len() {
+        "…"
+    } else {
+        ""
+    };
+    kept.replace(char::is_control, " ") + ellipsis
 }

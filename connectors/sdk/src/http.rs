@@ -1,8 +1,11 @@
 //! The HTTP client of every connector.
 
+use std::io::{self, Write};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use reqwest::{Client, ClientBuilder, Response};
 
 use crate::tls::{TlsError, TlsSettings};
@@ -57,4 +60,14 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Bytes, Ht
         body.extend_from_slice(&chunk);
     }
     Ok(body.freeze())
+}
+
+/// A request's body for `Content-Encoding: gzip`. It is compressed off the runtime's threads.
+pub async fn gzip(body: Bytes) -> io::Result<Bytes> {
+    let compress = move || {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(&body)?;
+        encoder.finish().map(Bytes::from)
+    };
+    tokio::task::spawn_blocking(compress).await?
 }

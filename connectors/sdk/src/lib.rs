@@ -20,7 +20,7 @@ pub mod tls;
 
 pub use async_trait::async_trait;
 pub use connector::{Built, Connector, Role};
-pub use fault::{Fault, describe};
+pub use fault::{Fault, describe, shorten};
 pub use file::read_small_file;
 pub use record::{EntryOrigin, Key, Origin, Record};
 pub use schema::{Decoding, Schema, Times};

@@ -112,6 +112,7 @@ pub enum Verdict {
     Suspect(String),
     /// Rejected, and the settings say to drop such a record. It is counted, and is no dead letter.
     Ignored(String),
-    /// Rejected, and the settings say to fail. The sink stalls on it, however many tries it takes.
+    /// The sink stalls on it, however many tries it takes: it is rejected and the settings say to
+    /// fail, or the part of the target that it goes to is at fault.
     Blocked(String),
 }

@@ -69,7 +69,7 @@ fn key_store(params: &Params) -> Result<Auth> {
     if !kind.eq_ignore_ascii_case("PKCS12") {
         return Err(invalid("name a keyStoreType other than PKCS12"));
     }
-    Ok(Auth::Certificate(Some(Identity::Pkcs12 {
+    Ok(Auth::Certificate(Some(Identity::Store {
         path: file_path(params.require("keyStorePath")?),
         password: Secret::new(params.get("keyStorePassword").unwrap_or_default()),
     })))

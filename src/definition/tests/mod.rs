@@ -2,6 +2,7 @@
 
 mod create;
 mod files;
+mod nested;
 mod properties;
 mod secrets;
 mod update;
@@ -49,6 +50,12 @@ ml_pulsar_sdk::settings! {
         /// What it reads.
         #[key = "query"]
         query: Option<String>,
+        /// A key store.
+        #[key = "tls.store", routes_secrets = true, nested = true]
+        key_store: Option<PathBuf>,
+        /// What opens it.
+        #[key = "tls.pin", nested = true]
+        pin: Option<Secret>,
     }
 }
 

@@ -85,7 +85,7 @@ fn identity(path: &Path, key: Option<&Path>, password: Option<&Secret>) -> Ident
             key: key.unwrap_or(path).to_owned(),
         };
     }
-    Identity::Pkcs12 {
+    Identity::Store {
         path: path.to_owned(),
         password: password.cloned().unwrap_or_else(|| Secret::new("")),
     }

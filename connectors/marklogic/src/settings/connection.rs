@@ -125,10 +125,10 @@ ml_pulsar_sdk::settings! {
         /// Present the client certificate as well as the login.
         #[key = "mlSSLMutualAuth", default = "false", routes_secrets = true]
         mutual: bool,
-        /// The client certificate and its key, as PKCS#12 or PEM.
+        /// The client certificate and its key, as PKCS#12, JKS or PEM.
         #[key = "mlPathToCertFile"]
         certificate: Option<PathBuf>,
-        /// The PKCS#12 file's password.
+        /// The PKCS#12 or JKS file's password.
         #[key = "mlPasswordForCertFile"]
         password: Option<Secret>,
         /// The key of a PEM certificate, if it has a file of its own.

@@ -10,6 +10,7 @@ use std::num::NonZeroU32;
 use ml_pulsar_sdk::settings::{Kind, Problem, Setting, Value};
 
 pub use connection::{Connection, ConnectionType, HostNameVerifier, Scheme, TlsVersion};
+pub use ml_pulsar_sdk::settings::Problems;
 pub use sink::{
     DataHubSettings, Format, HashJoin, HubProperties, HubType, SinkSettings, Strategy, UriJoin,
     UriSettings,
@@ -78,25 +79,6 @@ impl Setting for Threads {
             Ok(count @ 1..=256) => Ok(Self(count as usize)),
             _ => Err(format!("must be a whole number from 1 to 256, not {value}")),
         }
-    }
-}
-
-/// Gathers the faults of several checks, so that all are reported at once.
-#[derive(Default)]
-pub struct Problems(Vec<Problem>);
-
-impl Problems {
-    pub fn check<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
-        self.check_all(result.map_err(|problem| vec![problem]))
-    }
-
-    pub fn check_all<T>(&mut self, result: Result<T, Vec<Problem>>) -> Option<T> {
-        result.map_err(|problems| self.0.extend(problems)).ok()
-    }
-
-    /// What `assemble` makes of the checked values, unless a check failed.
-    pub fn finish<T>(self, assemble: impl FnOnce() -> Option<T>) -> Result<T, Vec<Problem>> {
-        assemble().ok_or(self.0)
     }
 }
 

@@ -1,4 +1,5 @@
-use ml_pulsar_sdk::settings::{Config, Field, Settings};
+use ml_pulsar_sdk::conformance::settings_table as table;
+use ml_pulsar_sdk::settings::{Config, Settings};
 use serde_json::json;
 
 use super::*;
@@ -214,28 +215,6 @@ fn transform_parameters_are_split_on_plain_text() {
     assert_eq!(parameters("a|1,2", "|").unwrap(), "trans:a=1,2;");
     assert_eq!(parameters("a|1", "\\|").unwrap(), "trans:a=1;");
     assert_eq!(parameters("a,1,b", ""), None);
-}
-
-fn table<'a>(fields: impl Iterator<Item = &'a Field>) -> String {
-    let row = |field: &Field| {
-        let default = match field.default {
-            Some(default) => format!("`{default}`"),
-            None if field.required => "required".to_owned(),
-            None => String::new(),
-        };
-        let choices = match field.kind {
-            Kind::Choice(choices) => format!(" One of `{}`.", choices.join("`, `")),
-            _ => String::new(),
-        };
-        format!(
-            "| `{}` | {default} | {}{choices} |\n",
-            field.key, field.help
-        )
-    };
-    format!(
-        "| Key | Default | Meaning |\n|---|---|---|\n{}\n",
-        fields.map(row).collect::<String>()
-    )
 }
 
 #[test]

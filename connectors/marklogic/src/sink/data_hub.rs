@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use ml_pulsar_sdk::Fault;
 use ml_pulsar_sdk::settings::Problem;
+use ml_pulsar_sdk::shorten;
 use ml_pulsar_sdk::sink::{Item, Outcome, Verdict};
 use reqwest::Method;
 use serde::Deserialize;
@@ -13,7 +14,7 @@ use uuid::Uuid;
 
 use super::hub_connection;
 use crate::client::{Client, JSON, Request, count_fitting, read_single};
-use crate::error::{Error, shorten};
+use crate::error::Error;
 use crate::settings::SinkSettings;
 
 pub struct Flow {

@@ -4,11 +4,10 @@ use std::borrow::Cow;
 
 use md5::{Digest, Md5};
 use ml_pulsar_sdk::settings::Problem;
-use ml_pulsar_sdk::{Origin, Record};
+use ml_pulsar_sdk::{Origin, Record, shorten};
 use uuid::Uuid;
 
 use super::json_id::IdPath;
-use crate::error::shorten;
 use crate::settings::{HashJoin, Problems, Strategy, UriJoin, UriSettings};
 
 /// Deletes and Data Hub calls carry URIs in their URL.

@@ -12,6 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep};
 
+pub use self::settings::settings_table;
 pub use self::sink::{SinkCase, check_sink};
 pub use self::source::{SourceCase, check_source};
 use crate::settings::Config;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Violation, build, require};
-use crate::settings::{Config, Kind, unknown_keys};
+use crate::settings::{Config, Field, Kind, unknown_keys};
 use crate::{Fault, Role};
 
 const MARKER: &str = "conformance-marker-8c1f";
@@ -41,4 +41,27 @@ pub async fn check<T: ?Sized>(
         }
     }
     Ok(())
+}
+
+/// The Markdown table of these keys, for a test to find in the connector's manual.
+pub fn settings_table<'a>(fields: impl Iterator<Item = &'a Field>) -> String {
+    let row = |field: &Field| {
+        let default = match field.default {
+            Some(default) => format!("`{default}`"),
+            None if field.required => "required".to_owned(),
+            None => String::new(),
+        };
+        let choices = match field.kind {
+            Kind::Choice(choices) => format!(" One of `{}`.", choices.join("`, `")),
+            _ => String::new(),
+        };
+        format!(
+            "| `{}` | {default} | {}{choices} |\n",
+            field.key, field.help
+        )
+    };
+    format!(
+        "| Key | Default | Meaning |\n|---|---|---|\n{}\n",
+        fields.map(row).collect::<String>()
+    )
 }

@@ -33,7 +33,7 @@ macro_rules! settings {
         $(#[$meta:meta])*
         $visibility:vis struct $name:ident {$(
             $(#[doc = $help:literal])+
-            #[key = $key:literal $(, default = $default:literal)? $(, routes_secrets = $routes:literal)?]
+            #[key = $key:literal $(, default = $default:literal)? $(, routes_secrets = $routes:literal)? $(, nested = $nested:literal)?]
             $field:ident: $type:ty,
         )*}
         $(with { $($group:ident: $group_type:ty),+ $(,)? })?
@@ -56,6 +56,7 @@ macro_rules! settings {
                             && <$type as $crate::settings::Setting>::unset().is_none(),
                         default,
                         routes_secrets: false $(|| $routes)?,
+                        nested: false $(|| $nested)?,
                         help: concat!($($help),+).trim().to_owned(),
                     }
                 }),*];

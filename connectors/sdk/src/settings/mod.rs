@@ -1,7 +1,8 @@
 //! A connector's settings, declared once with [`settings!`](crate::settings!).
 //!
 //! Values are read as people write them: keys and choices in any letter case, numbers and booleans
-//! as strings, and a blank value as none.
+//! as strings, and a blank value as none. A key with dots, such as `ssl.enabled`, may also be
+//! written as nested objects.
 
 mod macros;
 mod values;
@@ -31,6 +32,8 @@ pub struct Field {
     pub default: Option<&'static str>,
     /// Whether it decides where secrets are sent, or how well they are protected on the way.
     pub routes_secrets: bool,
+    /// Whether the dots in its key stand for nested objects when it is shown.
+    pub nested: bool,
     pub help: String,
 }
 
@@ -52,15 +55,79 @@ impl Problem {
     }
 }
 
+/// Gathers the faults of several checks, so that all are reported at once.
+#[derive(Default)]
+pub struct Problems(Vec<Problem>);
+
+impl Problems {
+    pub fn check<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
+        self.check_all(result.map_err(|problem| vec![problem]))
+    }
+
+    pub fn check_all<T>(&mut self, result: Result<T, Vec<Problem>>) -> Option<T> {
+        result.map_err(|problems| self.0.extend(problems)).ok()
+    }
+
+    /// What `assemble` makes of the checked values, unless a check failed.
+    pub fn finish<T>(self, assemble: impl FnOnce() -> Option<T>) -> Result<T, Vec<Problem>> {
+        assemble().ok_or(self.0)
+    }
+}
+
 impl Field {
     /// Whether a key, as the user wrote it, means this field.
     pub fn is_named(&self, key: &str) -> bool {
         same_key(self.key, key)
     }
+
+    /// Whether a key, as the user wrote it, means an object that may hold this field.
+    pub fn is_inside(&self, key: &str) -> bool {
+        is_inside(self.key, key)
+    }
 }
 
 fn same_key(declared: &str, written: &str) -> bool {
     declared.eq_ignore_ascii_case(written.trim())
+}
+
+fn is_inside(declared: &str, written: &str) -> bool {
+    let mut dots = declared.match_indices('.');
+    dots.any(|(at, _)| same_key(&declared[..at], written))
+}
+
+/// Each value under its dotted key, with the objects that hold fields opened.
+pub fn flatten<'a>(config: &'a Config, fields: &[Field]) -> Vec<(String, &'a Value)> {
+    leaves("", config, &|key| fields.iter().any(|it| it.is_inside(key)))
+}
+
+fn leaves<'a>(
+    prefix: &str,
+    object: &'a Config,
+    opens: &dyn Fn(&str) -> bool,
+) -> Vec<(String, &'a Value)> {
+    let mut found = Vec::new();
+    for (key, value) in object {
+        let key = format!("{prefix}{}", key.trim());
+        match value {
+            Value::Object(inner) if opens(&key) => {
+                found.extend(leaves(&format!("{key}."), inner, opens));
+            }
+            _ => found.push((key, value)),
+        }
+    }
+    found
+}
+
+fn values_of<'a>(config: &'a Config, key: &str) -> impl Iterator<Item = &'a Value> {
+    leaves("", config, &|written| is_inside(key, written))
+        .into_iter()
+        .filter(move |(written, value)| same_key(key, written) && !is_blank(value))
+        .map(|(_, value)| value)
+}
+
+/// Whether the user gave the key a value, even if that is its default.
+pub fn is_given(config: &Config, key: &str) -> bool {
+    values_of(config, key).next().is_some()
 }
 
 fn is_blank(value: &Value) -> bool {
@@ -69,10 +136,7 @@ fn is_blank(value: &Value) -> bool {
 
 /// Reads one key, or its default.
 pub fn read<T: Setting>(config: &Config, key: &str, default: Option<&str>) -> Result<T, Problem> {
-    let mut given = config
-        .iter()
-        .filter(|(written, value)| same_key(key, written) && !is_blank(value))
-        .map(|(_, value)| value);
+    let mut given = values_of(config, key);
     let value = given.next();
     if given.any(|other| Some(other) != value) {
         return Err(Problem::new(key, "is given twice, with different values"));
@@ -93,12 +157,12 @@ pub struct UnknownKey {
 }
 
 pub fn unknown_keys(config: &Config, fields: &[Field]) -> Vec<UnknownKey> {
-    config
-        .keys()
-        .filter(|key| !fields.iter().any(|field| field.is_named(key)))
-        .map(|key| UnknownKey {
-            key: key.clone(),
-            meant: near_miss(key, fields),
+    flatten(config, fields)
+        .into_iter()
+        .filter(|(key, _)| !fields.iter().any(|field| field.is_named(key)))
+        .map(|(key, _)| UnknownKey {
+            meant: near_miss(&key, fields),
+            key,
         })
         .collect()
 }

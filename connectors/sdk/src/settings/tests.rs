@@ -102,3 +102,14 @@ fn fields_describe_the_declaration() {
     assert_eq!(port.help, "The port, on two lines.");
     assert!(port.required && port.routes_secrets);
 }
+
+#[test]
+fn a_dotted_key_is_found_in_nested_objects() {
+    for written in [
+        json!({"a.b.c": 1}),
+        json!({"A": {"b.c": 1}}),
+        json!({"a": {"b": {"C": 1}}, "ab": {"c": 2}}),
+    ] {
+        assert_eq!(read(&config(written), "a.b.c", None), Ok(1u32));
+    }
+}

@@ -1,13 +1,14 @@
 //! TLS for every client in the project.
 
+mod jks;
+mod store;
 mod verifier;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use p12_keystore::{KeyStore, Pkcs12ImportPolicy};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, InconsistentKeys};
 
@@ -31,6 +32,8 @@ pub enum Trust {
     System,
     /// Only those in a PEM file. It may hold the server's own certificate.
     Authorities(PathBuf),
+    /// Only those in a PKCS#12 or JKS file.
+    Store { path: PathBuf, password: Secret },
     /// Nobody's: the connection is encrypted, but to an unknown peer.
     Anything,
 }
@@ -39,14 +42,9 @@ pub enum Trust {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Identity {
     /// The two may be the same file.
-    Pem {
-        certificate: PathBuf,
-        key: PathBuf,
-    },
-    Pkcs12 {
-        path: PathBuf,
-        password: Secret,
-    },
+    Pem { certificate: PathBuf, key: PathBuf },
+    /// A PKCS#12 or JKS file, in which one password opens both store and key.
+    Store { path: PathBuf, password: Secret },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -117,8 +115,8 @@ impl Identity {
             Self::Pem { certificate, key } => {
                 (read_certificates(certificate)?, read_key(key)?, key)
             }
-            Self::Pkcs12 { path, password } => {
-                let (chain, key) = read_pkcs12(path, password)?;
+            Self::Store { path, password } => {
+                let (chain, key) = store::identity(path, password)?;
                 (chain, key, path)
             }
         };
@@ -162,21 +160,4 @@ pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Tl
 fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
     PrivateKeyDer::from_pem_slice(&read(path)?)
         .map_err(|_| unusable(path, "holds no unencrypted private key in PEM form"))
-}
-
-fn read_pkcs12(
-    path: &Path,
-    password: &Secret,
-) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
-    let store = KeyStore::from_pkcs12(&read(path)?, password.expose(), Pkcs12ImportPolicy::Strict)
-        .map_err(|error| {
-            let complaint = format!("is not a PKCS#12 file, or its password is wrong ({error})");
-            unusable(path, complaint)
-        })?;
-    let (_, entry) = store
-        .private_key_chain()
-        .ok_or_else(|| unusable(path, "holds no private key with a certificate"))?;
-    let chain = entry.certs().iter().map(|one| one.as_der().to_vec().into());
-    let key = PrivatePkcs8KeyDer::from(entry.key().as_der().to_vec());
-    Ok((chain.collect(), key.into()))
 }

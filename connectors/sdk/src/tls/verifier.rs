@@ -1,5 +1,6 @@
 //! Checks a server's chain and its name, each of which the settings can turn off.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -9,7 +10,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use super::{TlsError, TlsSettings, Trust, read_certificates, unusable};
+use super::{TlsError, TlsSettings, Trust, read_certificates, store, unusable};
 
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -31,6 +32,17 @@ enum Anchors {
     Anything,
 }
 
+impl Anchors {
+    fn listed(path: &Path, listed: Vec<CertificateDer<'static>>) -> Result<Self, TlsError> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(listed.iter().cloned());
+        if roots.is_empty() {
+            return Err(unusable(path, "holds no well-formed certificate"));
+        }
+        Ok(Self::Listed(roots, listed))
+    }
+}
+
 impl Verifier {
     pub fn new(
         settings: &TlsSettings,
@@ -39,14 +51,9 @@ impl Verifier {
         let anchors = match &settings.trust {
             Trust::System => Anchors::System,
             Trust::Anything => Anchors::Anything,
-            Trust::Authorities(path) => {
-                let listed = read_certificates(path)?;
-                let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(listed.iter().cloned());
-                if roots.is_empty() {
-                    return Err(unusable(path, "holds no well-formed certificate"));
-                }
-                Anchors::Listed(roots, listed)
+            Trust::Authorities(path) => Anchors::listed(path, read_certificates(path)?)?,
+            Trust::Store { path, password } => {
+                Anchors::listed(path, store::certificates(path, password)?)?
             }
         };
         Ok(Self {
