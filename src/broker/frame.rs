@@ -36,7 +36,10 @@ pub fn encode_message_head(
     head.put_u32(0);
     let checked = head.len();
     put_sized(&mut head, metadata);
-    let checksum = crc32c::crc32c_append(crc32c::crc32c(&head[checked..]), payload);
+    let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+    digest.update(&head[checked..]);
+    digest.update(payload);
+    let checksum = digest.finalize() as u32;
     head[checked - 4..checked].copy_from_slice(&checksum.to_be_bytes());
     head.into()
 }
@@ -79,7 +82,7 @@ pub fn take_checksum(message: &mut Bytes) -> Result<(), &'static str> {
     }
     message.advance(CHECKSUM_MAGIC.len());
     match message.try_get_u32() {
-        Ok(checksum) if checksum == crc32c::crc32c(message) => Ok(()),
+        Ok(checksum) if checksum == crc_fast::crc32_iscsi(message) => Ok(()),
         _ => Err("its checksum is wrong"),
     }
 }

@@ -9,7 +9,11 @@ use super::error::Error;
 pub fn run_until_stopped(
     work: impl AsyncFnOnce(CancellationToken) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let runtime = tokio::runtime::Runtime::new().map_err(Error::System)?;
+    keep_freed_buffers();
+    // Instances have threads of their own.
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.worker_threads(1).enable_all().build();
+    let runtime = runtime.map_err(Error::System)?;
     let stop = CancellationToken::new();
     let result = runtime.block_on(async {
         tokio::select! {
@@ -22,6 +26,12 @@ pub fn run_until_stopped(
     // A name lookup that hangs must not hold the exit up.
     runtime.shutdown_background();
     result
+}
+
+/// glibc keeps twice as much free memory as the largest block it has seen freed (see `mallopt(3)`).
+/// Without this it gives each batch's buffers back to the kernel, and faults them in again.
+fn keep_freed_buffers() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
 }
 
 async fn watch(stop: &CancellationToken) -> Result<(), Error> {

@@ -3,11 +3,13 @@
 use futures::future::try_join_all;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use super::Error;
+use super::shared::panicked;
 use super::topics::Topics;
+use super::{Error, threads};
 use crate::broker::{Client, Namespace};
 use crate::definition::{Access, Definition, Registry};
 use crate::runtime::{Deployment, Instance, Monitor, Orders, Plugin, State};
@@ -60,7 +62,10 @@ pub async fn run_alone(
             ownership: None,
         };
         let span = tracing::error_span!("instance", index);
-        deployment.run(instance).instrument(span).await;
+        let deployment = deployment.clone();
+        let running = async move { deployment.run(instance).await }.instrument(span);
+        let task = AbortOnDropHandle::new(threads::least_busy().spawn(running));
+        task.await.map_err(|_| panicked())?;
         match monitor.report().state {
             State::Failed { cause } => Err(Error::Invalid(cause)),
             _ => Ok(()),

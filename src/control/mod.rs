@@ -25,6 +25,7 @@ mod store;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod topics;
 mod wire;
 

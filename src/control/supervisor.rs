@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::catalog::{Catalog, Entry, Tenure};
 use super::shared::{Shared, panicked};
-use super::{Error, LocalReport};
+use super::{Error, LocalReport, threads};
 use crate::broker;
 use crate::definition::{Definition, Kind};
 use crate::runtime::{Backoff, Instance, Monitor, Orders, Ownership, Report, State};
@@ -138,7 +138,7 @@ fn launch(
         monitor: charge.monitor.clone(),
         orders,
         stop: charge.stop.clone(),
-        task: tasks.spawn(charge.run().instrument(span)),
+        task: tasks.spawn_on(charge.run().instrument(span), &threads::least_busy()),
     }
 }
 

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use sha1::{Digest, Sha1};
 use uuid::Uuid;
 
 use crate::Schema;
@@ -67,6 +68,11 @@ pub struct EntryOrigin {
 impl Origin {
     /// A version 5 id that only this record has. Users' data is named after it: never change it.
     pub fn id(&self) -> Uuid {
-        Uuid::new_v5(&self.entry.id, &self.index.unwrap_or(0).to_be_bytes())
+        // As `Uuid::new_v5`, whose own SHA-1 does not use the processor's instructions.
+        let name = self.index.unwrap_or(0).to_be_bytes();
+        let digest = Sha1::new_with_prefix(self.entry.id)
+            .chain_update(name)
+            .finalize();
+        uuid::Builder::from_sha1_bytes(std::array::from_fn(|place| digest[place])).into_uuid()
     }
 }

@@ -48,7 +48,7 @@ impl Share {
     /// A journal lists the dead letters of its own partitions, so this must never change.
     fn owns(self, partition: &TopicName) -> bool {
         let (topic, index) = partition.split_partition();
-        let first = u64::from(crc32c::crc32c(topic.as_str().as_bytes()));
+        let first = u64::from(crc_fast::crc32_iscsi(topic.as_str().as_bytes()));
         let place = first + u64::from(index.unwrap_or(0));
         place % u64::from(self.instances) == u64::from(self.instance)
     }

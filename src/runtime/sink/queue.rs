@@ -1,10 +1,9 @@
 //! Forms batches, and keeps the writes to each identity in order.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use ml_pulsar_sdk::sink::{Item, Limits};
 
 use crate::runtime::dead_letter::detach;
@@ -44,10 +43,13 @@ impl Parcel {
 pub struct Queue {
     limits: Limits,
     parcels: VecDeque<Parcel>,
-    /// The identities under way, each with the items behind it. `None` lets everything through,
-    /// for a sink that takes one batch at a time.
-    lanes: Option<HashMap<u64, VecDeque<(Item, Tag)>>>,
-    held_back: usize,
+    /// The size of the last batch, which the next one probably has too.
+    expected_items: usize,
+    /// The identities under way. `None` lets everything through, for a sink that takes one batch
+    /// at a time.
+    busy_lanes: Option<HashSet<u64>>,
+    /// The items behind them. Most lanes have none, and this keeps the set above in the cache.
+    held_back: HashMap<u64, VecDeque<(Item, Tag)>>,
 }
 
 impl Queue {
@@ -55,23 +57,24 @@ impl Queue {
         Self {
             limits,
             parcels: VecDeque::new(),
-            lanes: by_identity.then(HashMap::default),
-            held_back: 0,
+            expected_items: 0,
+            busy_lanes: by_identity.then(HashSet::default),
+            held_back: HashMap::default(),
         }
     }
 
     pub fn push(&mut self, mut item: Item, mut tag: Tag) {
-        if let Some(lanes) = &mut self.lanes {
+        if let Some(lanes) = &mut self.busy_lanes {
             tag.lane = lanes.hasher().hash_one(&item.identity);
-            match lanes.entry(tag.lane) {
-                Entry::Occupied(lane) => {
-                    self.held_back += 1;
-                    // It may wait long after its neighbours in the buffer are done with.
-                    detach(&mut item.record);
-                    return lane.into_mut().push_back((item, tag));
-                }
-                Entry::Vacant(lane) => lane.insert(VecDeque::new()),
-            };
+            if !lanes.insert(tag.lane) {
+                // It may wait long after its neighbours in the buffer are done with.
+                detach(&mut item.record);
+                return self
+                    .held_back
+                    .entry(tag.lane)
+                    .or_default()
+                    .push_back((item, tag));
+            }
         }
         self.pack(item, tag);
     }
@@ -79,15 +82,13 @@ impl Queue {
     /// Adds an item whose turn it is: a new one, or one to be tried again.
     pub fn pack(&mut self, item: Item, tag: Tag) {
         let room = self.limits.batch_bytes.saturating_sub(item.record.size());
-        let mut expected = 0;
         if let Some(last) = self.parcels.back_mut() {
             last.sealed |= last.bytes > room;
-            expected = last.items.len();
         }
         if self.parcels.back().is_none_or(|last| last.sealed) {
             self.parcels.push_back(Parcel {
-                items: Vec::with_capacity(expected),
-                tags: Vec::with_capacity(expected),
+                items: Vec::with_capacity(self.expected_items),
+                tags: Vec::with_capacity(self.expected_items),
                 ..Parcel::default()
             });
         }
@@ -100,20 +101,22 @@ impl Queue {
 
     /// The item is done with, so the next one of its identity may go.
     pub fn release(&mut self, tag: &Tag) {
-        let lane = self.lanes.as_mut().map(|lanes| lanes.entry(tag.lane));
-        if let Some(Entry::Occupied(mut lane)) = lane {
-            match lane.get_mut().pop_front() {
-                Some((item, tag)) => {
-                    self.held_back -= 1;
-                    self.pack(item, tag);
-                }
-                None => drop(lane.remove()),
+        if let Some(behind) = self.held_back.get_mut(&tag.lane)
+            && let Some((item, next)) = behind.pop_front()
+        {
+            if behind.is_empty() {
+                self.held_back.remove(&tag.lane);
             }
+            self.pack(item, next);
+        } else if let Some(lanes) = &mut self.busy_lanes {
+            lanes.remove(&tag.lane);
         }
     }
 
     pub fn take(&mut self) -> Option<Parcel> {
-        self.parcels.pop_front()
+        let parcel = self.parcels.pop_front()?;
+        self.expected_items = parcel.items.len();
+        Some(parcel)
     }
 
     /// Makes this the next batch, just as it is.
@@ -143,10 +146,10 @@ impl Queue {
     }
 
     pub fn is_sequential(&self) -> bool {
-        self.lanes.is_none()
+        self.busy_lanes.is_none()
     }
 
     pub fn holds_back(&self) -> bool {
-        self.held_back > 0
+        !self.held_back.is_empty()
     }
 }
