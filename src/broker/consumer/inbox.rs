@@ -11,9 +11,9 @@ use crate::broker::connection::{Event, Listener, Pause};
 use crate::broker::{Error, MessageId, Result, lock};
 
 /// What permits aim to keep queued or on its way.
-const TARGET_BYTES: usize = 3 << 20;
+const TARGET_BYTES: usize = 2 << 20;
 /// Sizes can jump and brokers overshoot, so above this the sockets are left unread.
-const LIMIT_BYTES: usize = 4 << 20;
+const LIMIT_BYTES: usize = 3 << 20;
 const DEFAULT_MAX_PERMITS: u32 = 10_000;
 
 pub struct Inbox {
