@@ -26,7 +26,7 @@ def seed_lines(outcome: Outcome) -> Iterator[str]:
 
 def summary_lines(outcomes: Sequence[Outcome]) -> Iterator[str]:
     landings = [landing for outcome in outcomes for landing in outcome.landings]
-    yield f"\n{'Fault':<30} landed  mid-commit  under load   recovery: median  worst"
+    yield f"\n{'Fault':<30} landed  mid-commit  under load   recovery: median   worst"
     for kind in sorted({landing.kind for landing in landings}):
         yield _row(kind, [landing for landing in landings if landing.kind == kind])
     yield _row("all", landings)
@@ -51,4 +51,4 @@ def _row(label: str, landings: Sequence[Landing]) -> str:
 
 
 def _times(seconds: Sequence[float]) -> str:
-    return f"{median(seconds):>17.1f} s{max(seconds):>5.1f} s"
+    return f"{median(seconds):>17.1f} s{max(seconds):>6.1f} s"

@@ -21,6 +21,7 @@ from harness.cluster import Cluster
 
 SILENCE = 2
 QUIET = 1
+READ_LIMIT = 120
 
 
 class Brokers(ExitStack):
@@ -94,30 +95,37 @@ class Topic:
 
     def read(self, known: Collection[tuple[int, int, int]]) -> list[Message]:
         """All of it, afresh. Slowness is not taken for the end while a `known` id is missing."""
-        with Tail(self) as tail:
+        with Tail(self, patience=READ_LIMIT / 3) as tail:
             with contextlib.suppress(TimeoutError):
-                wait_until(lambda: all(id_ in tail.messages for id_ in known), timeout=30)
+                wait_until(lambda: all(id_ in tail.messages for id_ in known), timeout=READ_LIMIT)
             wait_until(tail.is_quiet, f"{self.name} to fall quiet")
             return list(tail.messages.values())
 
-    def pending(self) -> list[Message]:
-        """What the only durable subscription of a topic without partitions still holds."""
+    def pending(self, known: Collection[tuple[int, int, int]]) -> list[Message]:
+        """The same for what the only durable subscription of an unpartitioned topic holds."""
         subscriptions = self.brokers.admin("GET", f"{self.name}/stats")["subscriptions"]
         [name] = (name for name, state in subscriptions.items() if state["isDurable"])
-        consumer = self.brokers.client.subscribe(self.name, name)
-        messages = []
+        consumer = wait_until(lambda: self._subscribe(name), f"a consumer of {self.name}")
+        messages: list[Message] = []
+        newest = max(known, default=None)
         with contextlib.closing(consumer), contextlib.suppress(pulsar.Timeout):
             while True:
-                messages.append(_message(0, consumer.receive(SILENCE * 1000)))
+                is_behind = newest and not (messages and messages[-1].id >= newest)
+                patience = READ_LIMIT // 3 if is_behind else QUIET
+                messages.append(_message(0, consumer.receive(patience * 1000)))
         return messages
+
+    def _subscribe(self, subscription: str) -> Any:
+        with contextlib.suppress(pulsar.PulsarException):
+            return self.brokers.client.subscribe(self.name, subscription)
 
 
 class Tail(ExitStack):
     """Reads a topic from its start, and goes on reading, added partitions too."""
 
-    def __init__(self, topic: Topic) -> None:
+    def __init__(self, topic: Topic, patience: float = 2 * SILENCE) -> None:
         super().__init__()
-        self.topic = topic
+        self.topic, self.patience = topic, patience
         self.messages: dict[tuple[int, int, int], Message] = {}
         self.arrived: dict[tuple[int, int, int], float] = {}
         self._heard: dict[int, float] = {}
@@ -148,7 +156,7 @@ class Tail(ExitStack):
                 with contextlib.closing(reader):
                     self._heard.setdefault(partition, time.time())
                     heard = time.time()
-                    while not self._stop.is_set() and time.time() < heard + SILENCE:
+                    while not self._stop.is_set() and time.time() < heard + self.patience:
                         with contextlib.suppress(pulsar.Timeout):
                             received = reader.read_next(250)
                             message, last = _message(partition, received), received.message_id()

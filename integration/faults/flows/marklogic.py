@@ -211,12 +211,15 @@ class Sink(MarkLogicFlow):
         return {write.record.number: write.applied for write in writes if write.record}
 
     def judge(self, evidence: Evidence) -> Verdict:
-        glimpsed = [*self.tail.messages.copy().values()]
+        published = self.topic.read(self._confirmed)
+        if not {message.id for message in published} >= {*self._confirmed}:
+            raise RuntimeError(f"{self.topic.name} lacks messages that Pulsar had confirmed")
+        glimpsed = self.tail.messages.copy()
         history = SinkHistory(
-            published=self.topic.read(self._confirmed),
+            published=published,
             writes=self._writes(),
-            letters=self.letters.pending(),
-            glimpsed=glimpsed,
+            letters=self.letters.pending(glimpsed),
+            glimpsed=[*glimpsed.values()],
             aborted=evidence.aborted,
             evictions=self.evictions,
             unfenced=evidence.unfenced,
