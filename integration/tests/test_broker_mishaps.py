@@ -61,11 +61,15 @@ def test_a_transaction_ends_alike_on_a_topic_that_got_no_marker(
     wait_until(lambda: source.instances()[0].get("run"), "the plan")
     # The third receipt is the checkpoint's, and without it the transaction is aborted.
     dropped = proxy.drop_reply(lost_reply, skip=2 if lost_reply == Command.SEND_RECEIPT else 0)
+    proxy.refusing = True
+    wait_until(dropped.is_set, "the reply to be lost")
+    # The successor then meets a topic that is still recovering its transactions.
+    pulsar.admin("PUT", f"namespaces/{'/'.join(proxy.victim.split('/')[2:4])}/unload")
+    proxy.refusing = False
 
-    wait_until(lambda: source.instances()[0]["run"]["outcome"] == "completed", "the run", 20)
-    assert dropped.is_set()
+    wait_until(lambda: source.instances()[0]["run"]["outcome"] == "completed", "the run")
     assert "Pulsar left transaction" in host.log
-    keys = [message.partition_key() for message in pulsar.read(topic, 10, timeout=10)]
+    keys = [message.partition_key() for message in pulsar.read(topic, 10)]
     assert sorted(keys) == marklogic.uris("orders")
 
 

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Admin, Call, found, segment};
+use crate::broker::error::once_ready;
 use crate::broker::session::side_by_side;
-use crate::broker::{Namespace, Result, TopicName, Trace, TransactionId};
+use crate::broker::{Error, Namespace, Result, TopicName, Trace, TransactionId};
 
 impl Admin {
     /// Creates a topic without partitions. Says `false` if a topic of either kind has the name.
@@ -76,8 +77,21 @@ impl Admin {
 
     async fn trace(&self, topic: &TopicName, id: TransactionId) -> Result<Trace> {
         let (namespace, name) = (topic.namespace(), segment(topic.local_name())?);
-        let subject = format!("{namespace}/{name}/{}/{}", id.coordinator, id.number);
-        let path = format!("../v3/transactions/transactionInBufferStats/{subject}");
+        let path = |question| format!("../v3/transactions/{question}/{namespace}/{name}");
+        // A partition takes producers while it is still reading back its transactions.
+        let recovered = || async {
+            let buffer: Value = self.get(path("transactionBufferStats")).await?;
+            match buffer["state"].as_str() {
+                Some("Ready" | "NoSnapshot" | "FirstSnapshotting") => Ok(()),
+                _ => Err(Error::NotReady {
+                    subject: topic.to_string(),
+                    cause: "it is recovering its transactions".into(),
+                }),
+            }
+        };
+        once_ready(recovered).await?;
+        let path = path("transactionInBufferStats");
+        let path = format!("{path}/{}/{}", id.coordinator, id.number);
         let stats: Value = self.get(path).await?;
         Ok(Trace {
             open: stats["startPosition"].is_string(),

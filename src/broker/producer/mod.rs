@@ -317,7 +317,7 @@ fn opening(
         producer_access_mode: Some(mode.into()),
         topic_epoch,
         schema: settings.schema.as_deref().map(super::schema::to_wire),
-        // The broker then answers only when the topic's transaction buffer has recovered.
+        // Some brokers then wait until the topic has recovered its transactions; 4.2.4 does not.
         txn_enabled: Some(true),
         ..Default::default()
     })
