@@ -1,6 +1,7 @@
 //! The contract between a sink and the runtime.
 
 use async_trait::async_trait;
+use uuid::Uuid;
 
 use crate::{Decoding, Fault, Origin, Record, Times};
 
@@ -71,6 +72,10 @@ pub struct Batch<'a> {
     pub items: &'a [Item],
     /// Given to a sink that [stores its position](Repeats::StoresPosition).
     pub progress: Option<Progress<'a>>,
+    /// Given under `EFFECTIVELY_ONCE`, and the same from the sink's `create` to its `delete`.
+    /// Within one lineage, the records of a partition are first delivered in the order of their
+    /// origins, so a sink can recognise a repeat by an origin that it has stored.
+    pub lineage: Option<Uuid>,
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +83,8 @@ pub struct Item {
     pub identity: String,
     pub record: Record,
     pub origin: Origin,
+    /// Where a replayed dead letter was read. It comes in that order, not in that of its origin.
+    pub replay: Option<Origin>,
 }
 
 #[derive(Clone, Copy, Debug)]

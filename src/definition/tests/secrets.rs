@@ -244,6 +244,7 @@ fn a_running_connector_never_reports_a_resolved_reference() {
     let outcome = block_on(sink.write(Batch {
         items: &[],
         progress: None,
+        lineage: None,
     }));
     assert_eq!(
         outcome,

@@ -89,6 +89,7 @@ struct Driver<'a> {
     concurrent_writes: usize,
     acknowledges_first: bool,
     epoch: u64,
+    lineage: Option<uuid::Uuid>,
     patience: Patience,
     receiving: bool,
     stopping: bool,
@@ -123,6 +124,7 @@ impl<'a> Driver<'a> {
                 false => limits.concurrent_writes.max(1),
             },
             acknowledges_first: setup.guarantee == Guarantee::AtMostOnce,
+            lineage: setup.journal.as_ref().map(|journal| journal.incarnation),
             epoch: setup.journal.map_or(0, |journal| journal.epoch),
             patience: setup.flow.write_timeout.map(Patience).unwrap_or_default(),
             receiving: true,
@@ -211,6 +213,7 @@ impl<'a> Driver<'a> {
         };
         self.partial_batch_at = now + LINGER;
         let (sink, epoch, mut patience) = (self.sink, self.epoch, self.patience);
+        let lineage = self.lineage;
         self.writes.push(Box::pin(async move {
             let stored = position.as_ref().map(Position::to_bytes);
             let batch = Batch {
@@ -218,6 +221,7 @@ impl<'a> Driver<'a> {
                 progress: stored
                     .as_deref()
                     .map(|position| Progress { position, epoch }),
+                lineage,
             };
             let result = patience.bear(sink.write(batch)).await;
             Answer {

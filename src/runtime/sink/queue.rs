@@ -18,6 +18,9 @@ pub struct Tag {
     /// A hash of its identity. A collision only orders two writes that needed no order.
     pub lane: u64,
     pub retries: u32,
+    /// The retries that count towards the limit on them.
+    pub strikes: u32,
+    pub replayed: bool,
 }
 
 /// A batch: items and their tags, side by side.

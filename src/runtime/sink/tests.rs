@@ -47,6 +47,7 @@ fn a_record_that_waits_does_not_keep_the_buffer_it_arrived_in() {
             identity: "same".into(),
             record: record(),
             origin: Origin { entry, index },
+            replay: None,
         };
         queue.push(item, Tag::default());
     }

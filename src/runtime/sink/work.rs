@@ -89,6 +89,7 @@ impl<'a> Work<'a> {
                 let tag = Tag {
                     delivery: number,
                     index,
+                    replayed: delivery.replayed,
                     ..Tag::default()
                 };
                 // Chunks are given up late, when a stored position may have passed them.
@@ -130,6 +131,7 @@ impl<'a> Work<'a> {
                     identity,
                     record,
                     origin,
+                    replay: tag.replayed.then(|| self.window.read_at(&tag)),
                 };
                 self.queue.push(item, tag);
             }
@@ -260,7 +262,7 @@ impl<'a> Work<'a> {
             parcel.items.into_iter().zip(parcel.tags).zip(verdicts)
         {
             let others_pass = self.successful_writes > self.window.writes_before(&tag);
-            let exhausted = self.flow.max_retries.is_some_and(|max| tag.retries >= max);
+            let exhausted = self.flow.max_retries.is_some_and(|max| tag.strikes >= max);
             match verdict {
                 Verdict::Written if rolled_back => again.push(item, tag),
                 Verdict::Written => self.finish(&tag),
@@ -273,7 +275,8 @@ impl<'a> Work<'a> {
                 Verdict::Retry(ref reason)
                 | Verdict::Suspect(ref reason)
                 | Verdict::Blocked(ref reason) => {
-                    let due = now + self.count_retry(&mut tag, reason);
+                    let is_strike = !matches!(verdict, Verdict::Blocked(_));
+                    let due = now + self.count_retry(&mut tag, reason, is_strike);
                     detach(&mut item.record);
                     if self.queue.is_sequential() {
                         self.paused_until = self.paused_until.max(due);
@@ -291,15 +294,17 @@ impl<'a> Work<'a> {
     }
 
     /// Returns how long to wait before the retry.
-    fn count_retry(&mut self, tag: &mut Tag, reason: &str) -> Duration {
+    fn count_retry(&mut self, tag: &mut Tag, reason: &str, is_strike: bool) -> Duration {
         let backoff = Backoff::default().after(tag.retries);
         tag.retries = tag.retries.saturating_add(1);
+        tag.strikes = tag.strikes.saturating_add(is_strike.into());
         self.monitor.edit(|report| report.retries += 1);
         self.stuck += usize::from(tag.retries == RETRIES_UNTIL_STALLED);
         if tag.retries >= RETRIES_UNTIL_STALLED {
             self.monitor.stall(Side::Target, reason);
         }
-        self.flow.retry_delay.unwrap_or(backoff)
+        let chosen = self.flow.retry_delay.filter(|_| is_strike);
+        chosen.unwrap_or(backoff)
     }
 
     fn count_written(&mut self, records: usize, position: Option<Position>) {

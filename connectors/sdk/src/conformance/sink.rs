@@ -172,6 +172,7 @@ impl Trial<'_> {
             identity: self.sink.identify(record, &origin)?,
             record: record.clone(),
             origin,
+            replay: None,
         })
     }
 
@@ -185,7 +186,12 @@ impl Trial<'_> {
         let position = &position(items);
         let stores = self.sink.repeats() == Repeats::StoresPosition;
         let progress = stores.then_some(Progress { position, epoch });
-        let mut verdicts = match self.sink.write(Batch { items, progress }).await? {
+        let batch = Batch {
+            items,
+            progress,
+            lineage: Some(Uuid::nil()),
+        };
+        let mut verdicts = match self.sink.write(batch).await? {
             Outcome::Written => vec![Some(Verdict::Written); items.len()],
             Outcome::Each(verdicts) => verdicts.into_iter().map(Some).collect(),
             Outcome::Refused(verdict) if items.len() == 1 => vec![Some(verdict)],
