@@ -74,6 +74,7 @@ class Connectors:
     host: Host
     namespace: Namespace
     created: list[Connector] = field(default_factory=list)
+    connector_type: str = "marklogic"
 
     def sink(
         self,
@@ -87,7 +88,9 @@ class Connectors:
         topic = self.namespace.create_topic(name, partitions)
         sink = Sink(self.host, "sinks", self.namespace, name, topic)
         config = ("--sink-config", dict(settings)) if settings else ()
-        self.created.append(sink.create("--inputs", topic, *config, *flags, guarantee=guarantee))
+        flags = ("--inputs", topic, *config, *flags)
+        sink.create(*flags, guarantee=guarantee, connector_type=self.connector_type)
+        self.created.append(sink)
         return sink
 
     def source(self, settings: Settings | None, *flags: object) -> Source:
@@ -110,7 +113,7 @@ class Connectors:
         """What `sinks validate` says against these settings or their target."""
         return self.host.cli.refusal(
             *("sinks", "validate", *self.namespace.flags, "--name", "checked"),
-            *("--sink-type", "marklogic", "--inputs", self.namespace.topic("checked")),
+            *("--sink-type", self.connector_type, "--inputs", self.namespace.topic("checked")),
             *("--sink-config", dict(settings), *flags),
         )
 

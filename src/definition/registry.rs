@@ -15,6 +15,8 @@ impl Registry {
         Self(Arc::new(vec![
             #[cfg(feature = "marklogic")]
             ml_pulsar_marklogic::CONNECTOR,
+            #[cfg(feature = "vespa")]
+            ml_pulsar_vespa::CONNECTOR,
         ]))
     }
 

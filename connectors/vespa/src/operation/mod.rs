@@ -1,0 +1,196 @@
+//! From a record to one document operation. Its fields are checked, but never rebuilt.
+
+mod guard;
+mod id;
+mod update;
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use http::Method;
+use ml_pulsar_sdk::{Key, Origin, Record, Schema, shorten};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::settings::{IdPart, Mode, SinkSettings};
+pub use guard::Guard;
+pub use id::{DocumentPath, escape};
+
+#[derive(Debug)]
+pub struct Operation<'a> {
+    pub path: DocumentPath,
+    pub action: Action<'a>,
+    pub condition: Option<String>,
+    pub create: bool,
+}
+
+/// Fields are the text of one JSON object, from brace to brace.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Action<'a> {
+    Put(&'a str),
+    Update(Cow<'a, str>),
+    Remove,
+}
+
+/// Why a record gives no operation.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// No id can be made of it.
+    Key(String),
+    /// Its value is not one JSON object.
+    Fields(String),
+    /// It is no operation in Vespa's JSON format.
+    Operation(String),
+}
+
+impl Operation<'_> {
+    pub fn method(&self) -> Method {
+        match self.action {
+            Action::Put(_) => Method::POST,
+            Action::Update(_) => Method::PUT,
+            Action::Remove => Method::DELETE,
+        }
+    }
+
+    pub fn body(&self) -> Bytes {
+        let fields = match &self.action {
+            Action::Put(fields) => *fields,
+            Action::Update(fields) => fields,
+            Action::Remove => return Bytes::new(),
+        };
+        ["{\"fields\":", fields, "}"].concat().into()
+    }
+
+    /// A field that would come out differently if this were applied twice.
+    pub fn accumulating_field(&self) -> Option<String> {
+        match &self.action {
+            Action::Update(fields) => update::accumulating_field(fields),
+            _ => None,
+        }
+    }
+}
+
+pub enum Reader {
+    Upsert {
+        namespace: Option<IdPart>,
+        document_type: Option<IdPart>,
+    },
+    Raw,
+}
+
+impl Reader {
+    pub fn new(settings: &SinkSettings) -> Self {
+        match settings.mode {
+            Mode::Upsert => Self::Upsert {
+                namespace: settings.namespace.clone(),
+                document_type: settings.document_type.clone(),
+            },
+            Mode::Raw => Self::Raw,
+        }
+    }
+
+    pub fn path(&self, record: &Record, origin: &Origin) -> Result<DocumentPath, Flaw> {
+        match self {
+            Self::Upsert {
+                namespace,
+                document_type,
+            } => {
+                let topic = origin.entry.topic.rsplit('/').next().unwrap_or_default();
+                let [namespace, document_type] =
+                    [namespace, document_type].map(|it| it.as_ref().map_or(topic, |it| &it.0));
+                key(record)
+                    .and_then(|key| DocumentPath::of_key(namespace, document_type, &key))
+                    .map_err(Flaw::Key)
+            }
+            Self::Raw => Ok(self.operation(record, origin)?.path),
+        }
+    }
+
+    pub fn operation<'a>(
+        &self,
+        record: &'a Record,
+        origin: &Origin,
+    ) -> Result<Operation<'a>, Flaw> {
+        let value = record.value.as_deref().unwrap_or_default();
+        if matches!(self, Self::Raw) {
+            return raw(value).map_err(|why| Flaw::Operation(format!("not an operation: {why}")));
+        }
+        Ok(Operation {
+            path: self.path(record, origin)?,
+            action: match value {
+                [] => Action::Remove,
+                _ => object(value)
+                    .map(|fields: &RawValue| Action::Put(fields.get()))
+                    .map_err(|why| Flaw::Fields(format!("not a document's fields: {why}")))?,
+            },
+            condition: None,
+            create: false,
+        })
+    }
+}
+
+fn key(record: &Record) -> Result<Cow<'_, str>, String> {
+    let unfit = || Err("the key is neither a string nor a whole number".to_owned());
+    let text = match &record.key {
+        None => return Err("the message has no key".to_owned()),
+        Some(Key::Binary(_)) => return unfit(),
+        Some(Key::Text(text)) => text,
+    };
+    if let None | Some(Schema::Text) = record.schema.as_deref().and_then(Schema::key) {
+        return Ok(text.into());
+    }
+    // A key with any other schema has been decoded to JSON.
+    match serde_json::from_str(text) {
+        Ok(Value::String(inner)) => Ok(inner.into()),
+        Ok(Value::Number(number)) if !number.is_f64() => Ok(text.into()),
+        Ok(_) => unfit(),
+        Err(_) => Ok(text.into()),
+    }
+}
+
+/// Reads exactly one JSON object.
+fn object<'a, T: Deserialize<'a>>(value: &'a [u8]) -> Result<T, String> {
+    let value = value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(value);
+    if !value.trim_ascii_start().starts_with(b"{") {
+        return Err("the value must be one JSON object".to_owned());
+    }
+    serde_json::from_slice(value).map_err(|error| shorten(&error.to_string()))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written<'a> {
+    #[serde(alias = "id")]
+    put: Option<String>,
+    update: Option<String>,
+    remove: Option<String>,
+    #[serde(borrow)]
+    fields: Option<&'a RawValue>,
+    condition: Option<String>,
+    create: Option<bool>,
+}
+
+fn raw(value: &[u8]) -> Result<Operation<'_>, String> {
+    let written: Written<'_> = object(value)?;
+    let fields = || {
+        let text = written.fields.map(RawValue::get);
+        (text.filter(|text| text.starts_with('{'))).ok_or("a put or update needs a fields object")
+    };
+    let (id, action) = match (&written.put, &written.update, &written.remove) {
+        (Some(id), None, None) => (id, Action::Put(fields()?)),
+        (None, Some(id), None) => (id, Action::Update(fields()?.into())),
+        (None, None, Some(id)) if written.fields.is_none() => (id, Action::Remove),
+        (None, None, Some(_)) => return Err("a remove takes no fields".to_owned()),
+        _ => return Err("it must have exactly one of put, update and remove".to_owned()),
+    };
+    Ok(Operation {
+        path: DocumentPath::of_id(id)?,
+        create: written.create == Some(true) && action != Action::Remove,
+        action,
+        condition: written.condition.filter(|it| !it.is_empty()),
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,269 @@
+//! Feeds each record as one operation, and gives it a verdict.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use futures::future::join_all;
+use memchr::memmem;
+use ml_pulsar_sdk::settings::{Config, Problem, Settings};
+use ml_pulsar_sdk::sink::{Batch, Item, Limits, Outcome, Repeats, Verdict};
+use ml_pulsar_sdk::{Decoding, Fault, Origin, Record, Sink, Times, async_trait, shorten};
+use uuid::Uuid;
+
+use crate::client::Client;
+use crate::error::{Blame, Error};
+use crate::operation::{Action, DocumentPath, Flaw, Guard, Operation, Reader};
+use crate::settings::{FieldName, Mode, OnMalformed, SinkSettings};
+
+const BATCH_RECORDS: usize = 64;
+const BATCH_BYTES: usize = 1 << 20;
+
+pub struct FeedSink {
+    settings: SinkSettings,
+    reader: Reader,
+    client: Client,
+    /// The records that must not be sent twice, and may have been applied.
+    in_doubt: Mutex<HashSet<Uuid>>,
+    /// Whether an operation has succeeded since the last server error.
+    has_written: AtomicBool,
+}
+
+/// The target's fault, which kept a record from getting a verdict.
+type Setback = String;
+
+/// What keeps an update from being applied twice.
+enum Caution {
+    None,
+    Guard(Guard),
+    SendOnce(Uuid),
+}
+
+impl FeedSink {
+    pub fn new(config: &Config) -> Result<Self, Vec<Problem>> {
+        let settings = SinkSettings::parse(config)?;
+        Ok(Self {
+            reader: Reader::new(&settings),
+            client: Client::new(&settings.connection)?,
+            in_doubt: Mutex::default(),
+            has_written: AtomicBool::new(false),
+            settings,
+        })
+    }
+
+    /// `halt` is set once it is no use to send the rest of the batch.
+    async fn feed(
+        &self,
+        item: &Item,
+        lineage: Option<Uuid>,
+        halt: &OnceLock<Setback>,
+    ) -> Result<Verdict, Setback> {
+        let mut operation = match self.reader.operation(&item.record, &item.origin) {
+            Ok(operation) => operation,
+            Err(flaw) => return Ok(self.flawed(flaw)),
+        };
+        let caution = match self.caution(&mut operation, item, lineage) {
+            Ok(caution) => caution,
+            Err(verdict) => return Ok(verdict),
+        };
+        if self.settings.dry_run {
+            return Ok(Verdict::Written);
+        }
+
+        let slot = self.client.window.enter().await;
+        if let Some(setback) = halt.get() {
+            return Err(setback.clone());
+        }
+        let answer = match caution {
+            Caution::None => self.client.send(&operation).await,
+            Caution::Guard(guard) => Box::pin(self.send_guarded(&operation, &guard)).await,
+            Caution::SendOnce(id) => Box::pin(self.send_once(&operation, id)).await,
+        };
+        let Err(error) = answer else {
+            slot.succeeded();
+            self.has_written.store(true, Ordering::Relaxed);
+            return Ok(Verdict::Written);
+        };
+        let reason = error.to_string();
+        match error.blame() {
+            Blame::Record => match self.faulty_setting(&error, &item.record) {
+                Some(key) => Err(format!("{reason} (check {key})")),
+                None => Ok(self.malformed(reason)),
+            },
+            Blame::Size => Ok(Verdict::Suspect(reason)),
+            // Only a server that takes other operations can blame this one.
+            Blame::Either if self.has_written.swap(false, Ordering::Relaxed) => {
+                Ok(Verdict::Retry(reason))
+            }
+            Blame::Either => Ok(Verdict::Blocked(reason)),
+            Blame::Overload if !slot.met_overload() => Err(reason),
+            Blame::Overload | Blame::Target => Err(halt.get_or_init(|| reason).clone()),
+        }
+    }
+
+    fn caution(
+        &self,
+        operation: &mut Operation<'_>,
+        item: &Item,
+        lineage: Option<Uuid>,
+    ) -> Result<Caution, Verdict> {
+        let is_once = lineage.is_some() || !self.settings.resends_updates();
+        if !is_once || !matches!(operation.action, Action::Update(_)) {
+            return Ok(Caution::None);
+        }
+        // A repeated assignment needs the guard too, or it would undo the increments after it.
+        if let Some((FieldName(field), lineage)) =
+            self.settings.position_field.as_ref().zip(lineage)
+        {
+            let read_at = item.replay.as_ref().unwrap_or(&item.origin);
+            let mut guard = Guard::new(field, lineage, read_at);
+            return match guard.protect(operation) {
+                Ok(()) => Ok(Caution::Guard(guard)),
+                Err(reason) => Err(self.malformed(reason)),
+            };
+        }
+        let Some(field) = operation.accumulating_field() else {
+            return Ok(Caution::None);
+        };
+        let reason = match (lineage, item.origin.id()) {
+            (Some(_), _) => format!(
+                "the update of {:?} would add up if repeated, so EFFECTIVELY_ONCE needs a \
+                 map<string, long> field in the schema, named in vespa.position.field",
+                shorten(&field)
+            ),
+            (None, id) if !self.in_doubt().remove(&id) => return Ok(Caution::SendOnce(id)),
+            (None, _) => "the update may have been applied, and vespa.retry.strategy forbids \
+                          sending it again"
+                .to_owned(),
+        };
+        Err(Verdict::Rejected(reason))
+    }
+
+    async fn send_guarded(&self, update: &Operation<'_>, guard: &Guard) -> Result<(), Error> {
+        let refusal = match self.client.send(update).await {
+            Err(error) if error.is_false_condition() => error,
+            answer => return answer,
+        };
+        let path = &update.path;
+        if self.client.holds(path, guard.is_applied(path)).await? {
+            return Ok(());
+        }
+        if guard.joins_a_condition() {
+            return Err(refusal);
+        }
+        // An update of a missing document does nothing, as it would without the guard.
+        match self.client.holds(path, path.document_type().into()).await? {
+            true => Err(Error::Incomparable),
+            false => Ok(()),
+        }
+    }
+
+    /// The doubt is noted first, since the runtime may drop this call.
+    async fn send_once(&self, update: &Operation<'_>, id: Uuid) -> Result<(), Error> {
+        self.in_doubt().insert(id);
+        let answer = self.client.send(update).await;
+        if !answer.as_ref().is_err_and(Error::may_be_applied) {
+            self.in_doubt().remove(&id);
+        }
+        answer
+    }
+
+    fn in_doubt(&self) -> MutexGuard<'_, HashSet<Uuid>> {
+        self.in_doubt.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The key behind a complaint about something that the sink, and not the record, supplied.
+    fn faulty_setting(&self, error: &Error, record: &Record) -> Option<&'static str> {
+        let complaint = error.complaint()?;
+        if self.settings.mode == Mode::Upsert {
+            let about = complaint.strip_prefix("Document type ")?;
+            return (about.ends_with(" does not exist")).then_some("vespa.document.type");
+        }
+        let FieldName(field) = self.settings.position_field.as_ref()?;
+        let value = record.value.as_deref().unwrap_or_default();
+        let entry = Guard::start_of_entries(field);
+        let is_ours = complaint.contains(&entry) && memmem::find(value, entry.as_bytes()).is_none();
+        is_ours.then_some("vespa.position.field")
+    }
+
+    fn flawed(&self, flaw: Flaw) -> Verdict {
+        match flaw {
+            Flaw::Key(reason) | Flaw::Operation(reason) if self.settings.drop_invalid => {
+                Verdict::Ignored(reason)
+            }
+            Flaw::Key(reason) => Verdict::Rejected(reason),
+            Flaw::Fields(reason) | Flaw::Operation(reason) => self.malformed(reason),
+        }
+    }
+
+    fn malformed(&self, reason: String) -> Verdict {
+        match self.settings.on_malformed {
+            OnMalformed::DeadLetter => Verdict::Rejected(reason),
+            OnMalformed::Ignore => Verdict::Ignored(reason),
+            OnMalformed::Warn => {
+                tracing::warn!("dropped a malformed record: {reason}");
+                Verdict::Ignored(reason)
+            }
+            OnMalformed::Fail => Verdict::Blocked(format!(
+                "{reason} (vespa.behavior.on.malformed.documents is FAIL)"
+            )),
+        }
+    }
+}
+
+#[async_trait]
+impl Sink for FeedSink {
+    fn repeats(&self) -> Repeats {
+        Repeats::Overwrite
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
+            batch_records: BATCH_RECORDS,
+            batch_bytes: BATCH_BYTES,
+            // Enough to keep the window full while some batches await their last answers.
+            concurrent_writes: 2 * self.client.window.largest().div_ceil(BATCH_RECORDS) + 2,
+        }
+    }
+
+    /// Vespa has no type for dates.
+    fn decoding(&self) -> Decoding {
+        Decoding::Json(Times::Numbers)
+    }
+
+    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+        if !self.settings.dry_run {
+            let checked = self.client.check().await;
+            checked.map_err(|error| Fault::from_error(&error))?;
+        }
+        Ok(None)
+    }
+
+    /// A record without a document goes on to `write`, whose verdict can follow the settings.
+    fn identify(&self, record: &Record, origin: &Origin) -> Result<String, String> {
+        let path = self.reader.path(record, origin);
+        Ok(path.map_or_else(|_| origin.id().to_string(), DocumentPath::into_string))
+    }
+
+    async fn write(&self, Batch { items, lineage, .. }: Batch<'_>) -> Result<Outcome, Fault> {
+        let halt = OnceLock::new();
+        let answers = join_all(items.iter().map(|item| self.feed(item, lineage, &halt))).await;
+        // A fault has the whole batch sent again, which only one without any verdict can bear.
+        if let Some(Err(setback)) = answers.first()
+            && answers.iter().all(Result::is_err)
+        {
+            return Err(Fault::new(halt.get().unwrap_or(setback)));
+        }
+        let verdicts = answers.into_iter();
+        let verdicts = verdicts.map(|answer| answer.unwrap_or_else(Verdict::Blocked));
+        Ok(Outcome::Each(verdicts.collect()))
+    }
+
+    async fn close(&self) {
+        self.client.close();
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.settings.notices()
+    }
+}
