@@ -6,12 +6,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench import vespa
 from bench.cases import CRAWL_DELAY_MS, JAVA, OURS, RECORD_BYTES, Bench
 from bench.measure import Result
 from harness import Standalone
 
-CASES = ("sink", "crawl", "source")
-CPU_SHARE = 0.1
+CASES = ("sink", "crawl", "source", "vespa")
 FLAT_MIB = 2
 
 # A broker that is not the bottleneck sooner than it must be: the optimizing compiler, reading
@@ -30,9 +30,11 @@ BROKER_SETTINGS = {
 class Goal:
     times_the_rate: int
     peak_mib: int
+    cpu_share: float = 0.1
 
 
-GOALS = {"sink": Goal(3, 32), "source": Goal(2, 48)}
+GOALS = {"sink": Goal(3, 32), "source": Goal(2, 48), "vespa": Goal(1, 48, 1 / 3)}
+RUNS = {"sink": Bench.sink, "source": Bench.source, "vespa": vespa.feed}
 
 
 def arguments() -> argparse.Namespace:
@@ -69,7 +71,7 @@ def compare(bench: Bench, case: str, sides: list[str]) -> None:
     print(row("", "records/s", "CPU", "peak MiB", "broker CPU", "target CPU", "cores busy"))
     results: dict[str, Result] = {}
     for side in sides:
-        result = results[side] = bench.sink(side) if case == "sink" else bench.source(side)
+        result = results[side] = RUNS[case](bench, side)
         figures = (
             *(f"{result.rate:,.0f}", f"{result.cpu:.2f}", f"{result.peak_mib:.1f}"),
             *(f"{result.broker_cpu:.2f}", f"{result.target_cpu:.2f}"),
@@ -80,7 +82,8 @@ def compare(bench: Bench, case: str, sides: list[str]) -> None:
     goal, ours, java = GOALS[case], results.get(OURS), results.get(JAVA)
     if ours and java:
         share, times = ours.cpu / java.cpu, ours.rate / java.rate
-        verdict("CPU", f"{share:.1%} of Java's", f"at most {CPU_SHARE:.0%}", share <= CPU_SHARE)
+        most = goal.cpu_share
+        verdict("CPU", f"{share:.1%} of Java's", f"at most {most:.0%}", share <= most)
         least = goal.times_the_rate
         verdict("rate", f"{times:.1f} times Java's", f"at least {least} times", times >= least)
     if ours:

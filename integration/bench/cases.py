@@ -64,7 +64,7 @@ class Bench:
             return [*resident, host.peak_rss_mib()]
 
     def source(self, side: str) -> Result:
-        topic = self._namespace.create_topic(unique("export"))
+        topic = self.namespace.create_topic(unique("export"))
         with StandIn("--counting") as target:
             target.generate(self.records, "orders", RECORD_BYTES)
             with self._source(side, target, topic) as (source, run_again):
@@ -76,14 +76,14 @@ class Bench:
                 return result
 
     @cached_property
-    def _namespace(self) -> Namespace:
+    def namespace(self) -> Namespace:
         return self.pulsar.namespace()
 
     @cached_property
     def _backlog(self) -> str:
-        topic = self._namespace.create_topic("orders")
+        topic = self.namespace.create_topic("orders")
         self.pulsar.subscribe(topic, "keeps-the-backlog")
-        self.pulsar.publish(topic, _orders(self.warm_up + self.records))
+        self.pulsar.publish(topic, padded_json(self.warm_up + self.records))
         return topic
 
     def _published(self, topic: str) -> int:
@@ -101,7 +101,7 @@ class Bench:
                 yield sink
         else:
             flags = ("--inputs", self._backlog, "--subs-position", "Earliest")
-            with self._ours("sinks", *flags, "--sink-config", settings) as ours:
+            with self.ours("sinks", *flags, "--sink-config", settings) as ours:
                 yield ours.host
 
     @contextmanager
@@ -116,21 +116,23 @@ class Bench:
                 yield source, source.trigger
         else:
             flags = ("--destination-topic-name", topic, "--source-config", settings)
-            with self._ours("sources", *flags) as ours:
+            with self.ours("sources", *flags) as ours:
                 yield ours.host, lambda: ours("trigger")
 
     @contextmanager
-    def _ours(self, kind: Literal["sinks", "sources"], *flags: object) -> Iterator[Connector]:
+    def ours(
+        self, kind: Literal["sinks", "sources"], *flags: object, connector_type: str = "marklogic"
+    ) -> Iterator[Connector]:
         name = unique(OURS)
         with Host(self.folder / name, self.pulsar, f"public/{name}") as host:
-            connector = Connector(host, kind, self._namespace, name)
-            connector.create(*flags, guarantee="EFFECTIVELY_ONCE")
+            connector = Connector(host, kind, self.namespace, name)
+            connector.create(*flags, guarantee="EFFECTIVELY_ONCE", connector_type=connector_type)
             yield connector
 
 
-def _orders(count: int) -> Iterator[bytes]:
+def padded_json(count: int, counter: bytes = b"id", padding: bytes = b"note") -> Iterator[bytes]:
     text = random.Random(1).randbytes(1 << 16).hex().encode()
     for number in range(count):
-        head = b'{"id":%d,"note":"' % number
+        head = b'{"%s":%d,"%s":"' % (counter, number, padding)
         start = number * 31 % (len(text) - RECORD_BYTES)
         yield head + text[start : start + RECORD_BYTES - len(head) - 2] + b'"}'
