@@ -30,6 +30,19 @@ class Certificates:
         self.client_p12 = self._pkcs12("client.p12")
         self.client_p12_java8 = self._pkcs12("client-java8.p12", "-legacy")
 
+    def java_stores(self, kind: str) -> tuple[Path, Path]:
+        """A trust store and the client's key store, as `keytool` writes them: JKS or PKCS12."""
+        trust, keys = self.folder / f"trust.{kind}", self.folder / f"keys.{kind}"
+        source = ("-srckeystore", self.client_p12, "-srcstorepass", self.password)
+        for store, job in (
+            (trust, ("-importcert", "-file", self.ca)),
+            (keys, ("-importkeystore", *source)),
+        ):
+            target = ("-keystore", store, "-storetype", kind, "-storepass", self.password)
+            command: list[str | Path] = ["keytool", *job, *target, "-noprompt"]
+            subprocess.run(command, capture_output=True, check=True)
+        return trust, keys
+
     def _certificate(self, name: str, common_name: str, *options: str | Path) -> tuple[Path, Path]:
         certificate, key = self.folder / f"{name}.pem", self.folder / f"{name}.key"
         new_key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key)

@@ -1,7 +1,7 @@
 """Pulsar's own Java instance runtime, running the connectors in `services/java-instance`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.paths import SERVICES
@@ -28,6 +28,10 @@ class JavaInstance(Process):
             "autoAck": True,
         }
         (folder / "details.json").write_text(json.dumps(common | details))
+
+    def _consumes(self, subscription: str) -> bool:
+        subscriptions = self.pulsar.stats(self.topic)["subscriptions"]
+        return bool(subscriptions.get(subscription, {}).get("consumers"))
 
 
 class JavaSink(JavaInstance):
@@ -64,8 +68,36 @@ class JavaSink(JavaInstance):
         self.subscription = subscription
 
     def ready(self) -> bool:
-        subscriptions = self.pulsar.stats(self.topic)["subscriptions"]
-        return bool(subscriptions.get(self.subscription, {}).get("consumers"))
+        return self._consumes(self.subscription)
+
+
+class JavaElasticsearchSink(JavaInstance):
+    """Pulsar's own sink, from the earliest messages on a subscription named as its folder is."""
+
+    def __init__(
+        self, folder: Path, pulsar: Pulsar, topics: Sequence[str], settings: Mapping[str, object]
+    ) -> None:
+        any_schema = {"typeClassName": "org.apache.pulsar.client.api.schema.GenericObject"}
+        sink_class = "org.apache.pulsar.io.elasticsearch.ElasticSearchSink"
+        super().__init__(
+            folder,
+            pulsar,
+            topics[0],
+            componentType="SINK",
+            processingGuarantees="ATLEAST_ONCE",
+            sink=any_schema | {"className": sink_class, "configs": json.dumps(settings)},
+            source={
+                **any_schema,
+                "subscriptionName": folder.name,
+                "subscriptionType": "SHARED",
+                "subscriptionPosition": "EARLIEST",
+                "inputSpecs": {it: {"receiverQueueSize": {"value": 10_000}} for it in topics},
+            },
+        )
+        self.env["CONNECTOR_ARTIFACT"] = "org.apache.pulsar:pulsar-io-elastic-search:4.0.8"
+
+    def ready(self) -> bool:
+        return self._consumes(self.folder.name)
 
 
 class JavaSource(JavaInstance):

@@ -89,3 +89,16 @@ done
 
 # JVM options for a quick start on few cores.
 jvm=(-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Djava.net.preferIPv4Stack=true "${java_opens[@]}")
+
+# artifact GROUP:NAME:VERSION[:TYPE]: puts one file from Maven Central in $home.
+artifact() {
+  mvn -B -q org.apache.maven.plugins:maven-dependency-plugin:2.8:copy -DoutputDirectory="$home" -Dartifact="$1"
+}
+
+# unprivileged: sets $as_user to a command prefix that drops root, and gives $work to that user.
+unprivileged() {
+  as_user=()
+  ((EUID == 0)) || return 0
+  chown -R nobody:nogroup "$work"
+  as_user=(setpriv --reuid nobody --regid nogroup --clear-groups env HOME="$work")
+}

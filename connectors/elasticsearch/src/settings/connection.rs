@@ -1,0 +1,65 @@
+use std::path::PathBuf;
+
+use ml_pulsar_sdk::settings::{List, Secret};
+
+ml_pulsar_sdk::settings! {
+    pub struct Connection {
+        /// The nodes, as `http://HOST:9200` or `https://HOST:9200`, separated by commas.
+        #[key = "elasticSearchUrl", routes_secrets = true]
+        urls: String,
+        /// The user of a basic login.
+        #[key = "username"]
+        username: Option<String>,
+        /// That user's password.
+        #[key = "password"]
+        password: Option<Secret>,
+        /// A bearer token.
+        #[key = "token"]
+        token: Option<Secret>,
+        /// An API key, in its encoded form.
+        #[key = "apiKey"]
+        api_key: Option<Secret>,
+        /// Whether to gzip requests.
+        #[key = "compressionEnabled", default = "false"]
+        compress: bool,
+        /// How long connecting may take. 0 is no limit.
+        #[key = "connectTimeoutInMs", default = "5000"]
+        connect_timeout: i64,
+        /// How long the server may stay silent. 0 is no limit.
+        #[key = "socketTimeoutInMs", default = "60000"]
+        read_timeout: i64,
+        /// When an idle connection is closed. 0 is never.
+        #[key = "connectionIdleTimeoutInMs", default = "30000"]
+        idle_timeout: i64,
+    }
+    with { tls: Tls }
+}
+
+ml_pulsar_sdk::settings! {
+    pub struct Tls {
+        /// Turns on the other `ssl` keys. An `https` URL uses TLS either way.
+        #[key = "ssl.enabled", default = "false", routes_secrets = true, nested = true]
+        enabled: bool,
+        /// Whether the server's certificate must name its host.
+        #[key = "ssl.hostnameVerification", default = "true", routes_secrets = true, nested = true]
+        verify_host_name: bool,
+        /// Trusts any certificate.
+        #[key = "ssl.disableCertificateValidation", default = "false", routes_secrets = true, nested = true]
+        trust_anything: bool,
+        /// The authorities to trust in place of the system's, as JKS, PKCS#12 or PEM.
+        #[key = "ssl.truststorePath", routes_secrets = true, nested = true]
+        trust_store: Option<PathBuf>,
+        /// The trust store's password.
+        #[key = "ssl.truststorePassword", nested = true]
+        trust_store_password: Option<Secret>,
+        /// The client's certificate and key, as JKS, PKCS#12 or PEM.
+        #[key = "ssl.keystorePath", nested = true]
+        key_store: Option<PathBuf>,
+        /// The password of the key store and of its key.
+        #[key = "ssl.keystorePassword", nested = true]
+        key_store_password: Option<Secret>,
+        /// `TLSv1.3` alone refuses TLS 1.2. Older versions are never used.
+        #[key = "ssl.protocols", default = "TLSv1.2", nested = true]
+        protocols: List,
+    }
+}

@@ -1,0 +1,158 @@
+//! The keys of Pulsar's Java sink, under their own names.
+
+mod connection;
+mod notices;
+
+use std::num::NonZeroU32;
+
+use ml_pulsar_sdk::settings::{Kind, Setting, Value};
+
+pub use connection::{Connection, Tls};
+use notices::Inert;
+pub use notices::notices;
+
+ml_pulsar_sdk::settings! {
+    pub struct SinkSettings {}
+    with {
+        connection: Connection,
+        index: IndexSettings,
+        documents: DocumentSettings,
+        bulk: BulkSettings,
+        _inert: Inert,
+    }
+}
+
+ml_pulsar_sdk::settings! {
+    pub struct IndexSettings {
+        /// An index, alias or data stream, with date patterns such as `%{+yyyy.MM.dd}`. By
+        /// default, the topic's name.
+        #[key = "indexName"]
+        name: Option<String>,
+        /// Whether the sink creates a missing index. Otherwise the server may.
+        #[key = "createIndexIfNeeded", default = "false"]
+        create: bool,
+        /// The shards of an index that the sink creates.
+        #[key = "indexNumberOfShards", default = "1"]
+        shards: NonZeroU32,
+        /// Its replicas.
+        #[key = "indexNumberOfReplicas", default = "0"]
+        replicas: u32,
+    }
+}
+
+ml_pulsar_sdk::settings! {
+    pub struct DocumentSettings {
+        /// Whether to decode each message by its schema. Otherwise its payload is copied.
+        #[key = "schemaEnable", default = "false"]
+        by_schema: bool,
+        /// False takes the id from the message's key.
+        #[key = "keyIgnore", default = "true"]
+        ignore_key: bool,
+        /// The top-level fields that form the id, separated by commas. Needs `schemaEnable`.
+        #[key = "primaryFields"]
+        primary_fields: Option<FieldNames>,
+        /// Sorts the members of objects inside an id. Needs `schemaEnable`.
+        #[key = "canonicalKeyFields", default = "false"]
+        sort_ids: bool,
+        /// Replaces an id with its hash. Needs `schemaEnable`.
+        #[key = "idHashingAlgorithm", default = "NONE"]
+        hashing: Hashing,
+        /// Hashes only ids of more than 512 bytes.
+        #[key = "conditionalIdHashing", default = "false"]
+        hash_only_long_ids: bool,
+        /// Adds the fields of a structured key to the document. Needs `schemaEnable`.
+        #[key = "copyKeyFields", default = "false"]
+        copy_key_fields: bool,
+        /// Removes nulls at every depth. Needs `schemaEnable`.
+        #[key = "stripNulls", default = "true"]
+        strip_nulls: bool,
+        /// Removes control, format, private and unassigned characters from the document.
+        #[key = "stripNonPrintableCharacters", default = "true"]
+        strip_unprintable: bool,
+        /// What becomes of a null value, in place of a dead letter.
+        #[key = "nullValueAction"]
+        on_null: Option<NullAction>,
+        /// What becomes of a malformed document, in place of a dead letter.
+        #[key = "malformedDocAction"]
+        on_malformed: Option<MalformedAction>,
+    }
+}
+
+ml_pulsar_sdk::settings! {
+    pub struct BulkSettings {
+        /// The most documents in one request. -1 is no limit.
+        #[key = "bulkActions", default = "1000"]
+        records: i64,
+        /// The most MiB of messages in one request. -1 is no limit.
+        #[key = "bulkSizeInMb", default = "5"]
+        mebibytes: i64,
+        /// How many requests run side by side. 0 means 1.
+        #[key = "bulkConcurrentRequests", default = "4"]
+        concurrent_requests: u32,
+    }
+}
+
+ml_pulsar_sdk::choice! {
+    pub enum Hashing {
+        None = "NONE",
+        Sha256 = "SHA256",
+        Sha512 = "SHA512",
+    }
+}
+
+ml_pulsar_sdk::choice! {
+    pub enum NullAction {
+        Ignore = "IGNORE",
+        Delete = "DELETE",
+        Fail = "FAIL",
+    }
+}
+
+ml_pulsar_sdk::choice! {
+    pub enum MalformedAction {
+        Ignore = "IGNORE",
+        Warn = "WARN",
+        Fail = "FAIL",
+    }
+}
+
+/// Split as Java splits them, since their number decides the form of an id.
+#[derive(Clone, Debug)]
+pub struct FieldNames(pub Vec<String>);
+
+impl Setting for FieldNames {
+    const KIND: Kind = Kind::List;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        let names: Vec<String> = match value {
+            Value::Array(_) => serde_json::from_value(value.clone())
+                .map_err(|_| "must be a list of names".to_owned())?,
+            _ => {
+                let text = String::parse(value)?;
+                let names = text.trim_end_matches(',').split(',');
+                if names.clone().any(|name| name != name.trim()) {
+                    return Err(SPACED_NAMES.to_owned());
+                }
+                names.map(str::to_owned).collect()
+            }
+        };
+        match names.iter().all(String::is_empty) {
+            true => Err("names no field".to_owned()),
+            false => Ok(Self(names)),
+        }
+    }
+}
+
+const SPACED_NAMES: &str = "has a space beside a comma, which the Java sink takes for part of a \
+    name: remove it or, to keep that sink's ids, give the names as a list, such as [\"a\", \" b\"]";
+
+#[cfg(test)]
+pub fn config(more: Value) -> ml_pulsar_sdk::settings::Config {
+    let mut config = ml_pulsar_sdk::settings::Config::new();
+    config.insert("elasticSearchUrl".into(), "https://search:9200".into());
+    config.extend(more.as_object().unwrap().clone());
+    config
+}
+
+#[cfg(test)]
+mod tests;

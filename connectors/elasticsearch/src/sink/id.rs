@@ -1,0 +1,129 @@
+//! A document's id. Users' data is stored under these, so none may ever change.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
+use ml_pulsar_sdk::{Key, Origin, Record, Schema};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256, Sha512};
+
+use super::fraction::Spelling;
+use super::json::{self, Style};
+use super::{Flaw, document};
+use crate::settings::{DocumentSettings, FieldNames, Hashing};
+
+/// One longer id would make the server refuse the whole request.
+const MAX_BYTES: usize = 512;
+
+/// The id that the Java sink gives this record, unless it leaves that to the server.
+pub(super) fn of<'a>(
+    record: &'a Record,
+    settings: &DocumentSettings,
+) -> Result<Option<Cow<'a, str>>, Flaw> {
+    let id = match (&settings.primary_fields, &record.key) {
+        (Some(names), _) if settings.by_schema && record.value.is_some() => {
+            of_fields(record, names, settings)?.into()
+        }
+        (_, Some(key)) if !settings.ignore_key => of_key(record, key, settings)?,
+        _ => return Ok(None),
+    };
+    let is_kept = !settings.by_schema || settings.hash_only_long_ids && id.len() <= MAX_BYTES;
+    let id = match settings.hashing {
+        Hashing::Sha256 if !is_kept => BASE64_STANDARD_NO_PAD.encode(Sha256::digest(&*id)).into(),
+        Hashing::Sha512 if !is_kept => BASE64_STANDARD_NO_PAD.encode(Sha512::digest(&*id)).into(),
+        _ => id,
+    };
+    match id.len() {
+        0 => Ok(None),
+        1..=MAX_BYTES => Ok(Some(id)),
+        length => Err(Flaw::Malformed(format!(
+            "its id has {length} bytes, and the limit is {MAX_BYTES} (see idHashingAlgorithm)"
+        ))),
+    }
+}
+
+/// An id that only this message has. Such ids rise, which spares the server most look-ups.
+pub fn write_derived(origin: &Origin, out: &mut String) {
+    let mut id = [0; 24];
+    id[..8].copy_from_slice(&origin.entry.sequence.to_be_bytes());
+    id[8..20].copy_from_slice(&origin.entry.id.as_bytes()[..12]);
+    id[20..].copy_from_slice(&origin.index.unwrap_or(0).to_be_bytes());
+    BASE64_URL_SAFE_NO_PAD.encode_string(id, out);
+}
+
+pub fn is_derived(id: &str, origin: &Origin) -> bool {
+    let mut derived = String::new();
+    write_derived(origin, &mut derived);
+    id == derived
+}
+
+fn of_key<'a>(
+    record: &Record,
+    key: &'a Key,
+    settings: &DocumentSettings,
+) -> Result<Cow<'a, str>, Flaw> {
+    let structured = settings.by_schema.then(|| document::key_fields(record));
+    let Some(fields) = structured.transpose()?.flatten() else {
+        return Ok(match key {
+            Key::Text(text) => text.into(),
+            Key::Binary(bytes) => BASE64_STANDARD.encode(bytes).into(),
+        });
+    };
+    if fields.is_empty() {
+        return Err(Flaw::Malformed("its key has no fields".to_owned()));
+    }
+    let schema = record.schema.as_deref().and_then(Schema::key);
+    let style = Style {
+        strip_nulls: false,
+        sort: settings.sort_ids,
+        fractions: match schema {
+            Some(Schema::Json(_)) => Spelling::Decimal,
+            // Java keeps the digits of Avro's decimals.
+            Some(Schema::Avro(it)) if it.contains("\"decimal\"") => Spelling::AsItIs,
+            _ => Spelling::Double,
+        },
+    };
+    let values: Vec<_> = fields.into_values().collect();
+    join(&values, values.len() == 1, style).map(Cow::from)
+}
+
+fn of_fields(
+    record: &Record,
+    FieldNames(names): &FieldNames,
+    settings: &DocumentSettings,
+) -> Result<String, Flaw> {
+    let fields = document::fields(record, settings)?.into_iter();
+    let named = fields.filter(|(name, _)| names.iter().any(|it| *it == name.0));
+    let values: Vec<_> = named.map(|(_, value)| value).collect();
+    // The Java sink writes all such records over one another, as the document "null".
+    if values.iter().all(|value| json::is_null(value)) {
+        let complaint = format!("it has no value for primaryFields ({})", names.join(","));
+        return Err(Flaw::Malformed(complaint));
+    }
+    let style = Style {
+        strip_nulls: settings.strip_nulls,
+        sort: settings.sort_ids,
+        fractions: match record.schema.as_deref().map(Schema::value) {
+            Some(Schema::Json(_)) => Spelling::DecimalThenDouble,
+            _ => Spelling::Double,
+        },
+    };
+    join(&values, names.len() == 1, style)
+}
+
+/// A lone value's JSON without its quotes, so with its escapes. Otherwise a JSON array.
+fn join(values: &[&RawValue], is_lone: bool, style: Style) -> Result<String, Flaw> {
+    let mut json = Vec::new();
+    style.write_array(values, 0, &mut json)?;
+    let json = String::from_utf8_lossy(&json);
+    fn inside(text: &str, open: char, close: char) -> &str {
+        let inner = text
+            .strip_prefix(open)
+            .and_then(|it| it.strip_suffix(close));
+        inner.unwrap_or(text)
+    }
+    Ok(match is_lone {
+        true => inside(inside(&json, '[', ']'), '"', '"').to_owned(),
+        false => json.into_owned(),
+    })
+}

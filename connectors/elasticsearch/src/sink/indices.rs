@@ -1,0 +1,90 @@
+//! Creates indices, and remembers which names are data streams.
+
+use std::collections::BTreeMap;
+use std::sync::{PoisonError, RwLock};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::error::Error;
+use crate::settings::IndexSettings;
+
+/// Dates in a name make ever more of them. One that is forgotten is learnt again.
+const MAX_KNOWN: usize = 4096;
+
+pub struct Indices {
+    /// The body of the request that creates one, if the sink is to.
+    creation: Option<Value>,
+    known: RwLock<BTreeMap<String, Kind>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Index,
+    DataStream,
+}
+
+impl Indices {
+    pub fn new(settings: &IndexSettings) -> Self {
+        let sizes = json!({
+            "number_of_shards": settings.shards,
+            "number_of_replicas": settings.replicas,
+        });
+        Self {
+            creation: settings.create.then(|| json!({"settings": sizes})),
+            known: RwLock::default(),
+        }
+    }
+
+    pub fn are_created(&self) -> bool {
+        self.creation.is_some()
+    }
+
+    /// Asks first, since a user who may only write can still use an index that exists.
+    pub async fn create(&self, name: &str, client: &Client) -> Result<(), Error> {
+        if self.kind(name).is_some() {
+            return Ok(());
+        }
+        let result = match client.on_index(Method::HEAD, name, None).await {
+            // The reply to HEAD has no body, so the one to PUT has to give the reason.
+            Err(Error::Refused(it)) if matches!(it.status, 400..=404) => {
+                let settings = self.creation.as_ref();
+                client.on_index(Method::PUT, name, settings).await
+            }
+            result => result,
+        };
+        let kind = match result {
+            Ok(_) => Kind::Index,
+            Err(Error::Refused(it)) if it.kind == "resource_already_exists_exception" => {
+                Kind::Index
+            }
+            // Its template creates it at the first write.
+            Err(Error::Refused(it)) if it.names_a_data_stream() => Kind::DataStream,
+            Err(error) => return Err(error),
+        };
+        self.note(name, kind);
+        Ok(())
+    }
+
+    pub fn is_data_stream(&self, name: &str) -> bool {
+        self.kind(name) == Some(Kind::DataStream)
+    }
+
+    pub fn note_data_stream(&self, name: &str) {
+        self.note(name, Kind::DataStream);
+    }
+
+    fn kind(&self, name: &str) -> Option<Kind> {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        known.get(name).copied()
+    }
+
+    fn note(&self, name: &str, kind: Kind) {
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        if known.len() >= MAX_KNOWN {
+            known.clear();
+        }
+        known.insert(name.to_owned(), kind);
+    }
+}

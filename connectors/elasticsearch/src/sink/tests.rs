@@ -1,0 +1,156 @@
+use std::sync::Arc;
+
+use ml_pulsar_sdk::{EntryOrigin, Key, Schema};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::*;
+use crate::settings::config;
+
+fn sink(settings: Value) -> BulkSink {
+    BulkSink::new(&config(settings)).unwrap()
+}
+
+fn origin() -> Origin {
+    let entry = Arc::new(EntryOrigin {
+        topic: "persistent://shop/live/Orders".into(),
+        partition: Some(2),
+        sequence: (7 << 28) | 9,
+        id: Uuid::from_u128(0x0123_4567_89ab_cdef_0123_4567_89ab_cdef),
+    });
+    let index = Some(3);
+    Origin { entry, index }
+}
+
+fn record(value: &str) -> Record {
+    Record {
+        value: Some(value.to_owned().into()),
+        ..Record::default()
+    }
+}
+
+fn pair(key: &str, value: &str) -> Record {
+    let half = || Box::new(Schema::Json(String::new()));
+    Record {
+        key: Some(Key::Text(key.to_owned())),
+        schema: Some(Arc::new(Schema::KeyValue {
+            key: half(),
+            value: half(),
+            separated: true,
+        })),
+        ..record(value)
+    }
+}
+
+fn id(settings: Value, record: &Record) -> Result<String, String> {
+    let identity = sink(settings).identify(record, &origin())?;
+    Ok(Address::parse(&identity).unwrap().id.to_owned())
+}
+
+fn document(settings: Value, record: &Record) -> Result<String, Flaw> {
+    let mut out = Vec::new();
+    document::write(record, &sink(settings).documents, &mut out)?;
+    Ok(String::from_utf8(out).unwrap())
+}
+
+#[test]
+fn the_default_index_and_the_derived_id_never_change() {
+    let identity = sink(json!({})).identify(&record("{}"), &origin()).unwrap();
+    assert_eq!(
+        identity,
+        "orders-partition-2\nAAAAAHAAAAkBI0VniavN7wEjRWcAAAAD"
+    );
+}
+
+#[test]
+fn primary_fields_give_the_ids_of_the_java_sink() {
+    for (fields, document, expected) in [
+        ("id", r#"{"id": 42}"#, "42"),
+        ("id,", r#"{"id": "\"\u001f\u00e9\/"}"#, r#"\"\u001Fé/"#),
+        (
+            "id",
+            r#"{"id": [1.10, 1e10, 0.0001, -0, null]}"#,
+            "[1.1,1.0E10,1.0E-4,0]",
+        ),
+        (
+            "id",
+            r#"{"id": 123456789012345678901234567890}"#,
+            "123456789012345678901234567890",
+        ),
+        ("a,b", r#"{"b": "x", "a": 1}"#, r#"["x",1]"#),
+        ("a,b", r#"{"a": 1, "b": null}"#, "[1]"),
+    ] {
+        let settings = json!({"schemaEnable": true, "primaryFields": fields});
+        assert_eq!(id(settings, &record(document)).unwrap(), expected);
+    }
+}
+
+#[test]
+fn records_without_their_primary_fields_never_share_an_id() {
+    for fields in ["a", "a,b"] {
+        let settings = json!({"schemaEnable": true, "primaryFields": fields, "stripNulls": false});
+        for document in [r#"{"c": 1}"#, r#"{"a": null}"#] {
+            let reason = id(settings.clone(), &record(document)).unwrap_err();
+            assert!(reason.contains("no value for primaryFields"), "{reason}");
+        }
+    }
+}
+
+#[test]
+fn a_structured_key_gives_its_values() {
+    let settings = json!({"schemaEnable": true, "keyIgnore": false, "canonicalKeyFields": true});
+    for (key, expected) in [
+        (r#"{"id":"1005"}"#, "1005"),
+        (r#"{"b":null,"a":{"z":1,"y":2}}"#, r#"[null,{"y":2,"z":1}]"#),
+    ] {
+        assert_eq!(id(settings.clone(), &pair(key, "{}")).unwrap(), expected);
+    }
+}
+
+#[test]
+fn dates_are_written_as_java_writes_them() {
+    let sunday_2025_12_28 = Record {
+        event_time: Some(1_766_883_723_000),
+        ..record("{}")
+    };
+    let sink = sink(json!({"indexName": "a-%{+yyyy.MM.dd'h'H}-%{+YY'w'ww.DDD.Q-mm.s}z"}));
+    let identity = sink.identify(&sunday_2025_12_28, &origin()).unwrap();
+    assert_eq!(
+        Address::parse(&identity).unwrap().index,
+        "a-2025.12.28h1-26w01.362.4-02.3z"
+    );
+    assert_eq!(
+        sink.address(&record("{}"), &origin()),
+        Err(Flaw::NoEventTime)
+    );
+}
+
+#[test]
+fn a_rendered_document_keeps_every_digit_and_loses_its_nulls() {
+    let settings = json!({"schemaEnable": true, "copyKeyFields": true});
+    let record = pair(
+        r#"{"k": 1, "n": 2}"#,
+        r#"{"a": [null, {"b": null}], "n": 0.12345678901234567890123, "t": "x\u200by\n"}"#,
+    );
+    let expected = r#"{"k":1,"n":0.12345678901234567890123,"a":[{}],"t":"xy\n"}"#;
+    assert_eq!(
+        document(settings, &record).unwrap(),
+        format!("{expected}\n")
+    );
+}
+
+#[test]
+fn deep_nesting_is_refused() {
+    let deep = format!(r#"{{"a":{}{}}}"#, "[".repeat(5000), "]".repeat(5000));
+    let flaw = document(json!({"schemaEnable": true}), &record(&deep)).unwrap_err();
+    assert!(flaw.to_string().contains("deeper than 100"), "{flaw}");
+}
+
+#[test]
+fn a_reply_that_does_not_answer_every_item_confirms_none() {
+    let one = r#"{"items":[{"index":{"status":201}}]}"#;
+    assert!(bulk::refusals(one.as_bytes(), 1).unwrap().is_empty());
+    for reply in [one, "<html>OK</html>", "{}", ""] {
+        assert!(bulk::refusals(reply.as_bytes(), 2).is_err(), "{reply}");
+    }
+}

@@ -1,0 +1,275 @@
+"""The Elasticsearch sink against a real server. One file, so that the server starts once."""
+
+import json
+
+import pytest
+from elasticsearch_topics import CASES, ORDER, order
+from flows import Sink, orders
+
+from harness import Message, free_port, unique, wait_until
+from harness.certificates import Certificates
+from harness.conformance import conform, example, outage_of
+from harness.java_instance import JavaElasticsearchSink
+from harness.search import Gateway, Search
+
+NUMBERED = {"mappings": {"properties": {"id": {"type": "long"}}}}
+MISFIT = b'{"id": "many"}'
+
+
+@pytest.fixture(scope="module")
+def search():
+    with Search() as server:
+        yield server
+
+
+@pytest.fixture
+def index():
+    return unique("orders")
+
+
+@pytest.fixture
+def start_sink(shared_host, namespace, search, index):
+    def start(*flags, host=shared_host, **settings):
+        sink = Sink(host, "sinks", namespace, "orders")
+        config = search.settings(**{"indexName": index} | settings)
+        flags = ("--inputs", sink.topic, "--sink-config", config, *flags)
+        return sink.create(*flags, guarantee="EFFECTIVELY_ONCE", connector_type="elastic_search")
+
+    return start
+
+
+@pytest.fixture
+def validate(start_host, namespace, tmp_path):
+    """What `sinks validate` says against these settings, or None if it accepts them."""
+    host = start_host(flags=["--allowed-dirs", tmp_path])
+
+    def run(settings):
+        flags = ("--sink-type", "elastic_search", "--inputs", "in", "--sink-config", settings)
+        result = Sink(host, "sinks", namespace, "orders")("validate", *flags, check=False)
+        return result.stdout + result.stderr if result.returncode else None
+
+    return run
+
+
+def ids(search, index):
+    return sorted(document["id"] for document in search.documents(index).values())
+
+
+def reasons(sink, count):
+    letters = sink.dead_letters(count)
+    return {letter.data(): letter.properties()["ML_PULSAR_REASON"] for letter in letters}
+
+
+@pytest.mark.parametrize("settings", [{}, {"schemaEnable": True, "primaryFields": "id"}], ids=str)
+def test_elastic_search_sink_conforms(search, index, start_proxy, settings):
+    search.call("PUT", index, NUMBERED)
+    proxy = start_proxy(search.port)
+    url = f"http://127.0.0.1:{proxy.port}"
+    checks = conform(
+        "sink",
+        "elastic_search",
+        example=example("elasticsearch-sink.json"),
+        config=search.settings(elasticSearchUrl=url, indexName=index, **settings),
+        contents=lambda: search.documents(index).items(),
+        set_down=outage_of(proxy),
+        good=[(None, json.dumps({"id": number})) for number in range(9)],
+        bad=[(None, '{"id": 10, "cut'), (None, MISFIT.decode()), (None, ""), ("k", None)],
+    )
+    assert checks == ["settings", "replay", "bad record", "outage"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+def test_the_java_sink_leaves_the_same_documents(
+    case, search, pulsar, java_client, namespace, shared_host, tmp_path
+):
+    topics = []
+
+    def topic(name, partitions=0):
+        topics.append(namespace.create_topic(f"same-{name}", partitions))
+        pulsar.subscribe(topics[-1], "keeps-messages")
+        return topics[-1]
+
+    def take_documents(subscription):
+        wait_until(lambda: not any(pulsar.backlog(it, subscription) for it in topics), subscription)
+        found = {(hit["_index"], hit["_id"]): hit["_source"] for hit in search.hits("same-*")}
+        search.call("DELETE", ",".join({index for index, _ in found}))
+        return found
+
+    unmapped = {"index_patterns": ["same-*"], "template": {"mappings": {"dynamic": False}}}
+    search.call("PUT", "_index_template/same", unmapped)
+    own_settings, count = case(topic, pulsar, java_client)
+    settings = search.settings(bulkEnabled=True, bulkFlushIntervalInMs=100, **own_settings)
+    for each in topics:
+        pulsar.subscribe(each, "java")
+    with JavaElasticsearchSink(tmp_path / "java", pulsar, topics, settings):
+        expected = take_documents("java")
+    assert len(expected) == count
+
+    sink = Sink(shared_host, "sinks", namespace, "ours")
+    flags = ("--inputs", ",".join(topics), "--subs-position", "Earliest", "--sink-config", settings)
+    sink.create(*flags, guarantee="ATLEAST_ONCE", connector_type="elastic_search")
+    assert take_documents(str(sink)) == expected
+
+
+def test_a_lost_reply_and_a_killed_host_add_nothing(search, index, start_sink, host, start_proxy):
+    proxy = start_proxy(search.port)
+    url = f"http://127.0.0.1:{proxy.port}"
+    sink = start_sink(host=host, elasticSearchUrl=url, bulkActions=100)
+    lost = proxy.drop_reply(lambda reply: b'"items"' in reply)
+    unanswered = proxy.drop_reply(lambda reply: b'"items"' in reply, skip=3, cut=False)
+    sink.publish(orders(2000))
+    wait_until(lambda: lost.is_set() and unanswered.is_set(), "two replies to be lost")
+    assert sink.backlog()
+    host.restart()
+    sink.wait_drained()
+    assert ids(search, index) == list(range(2000))
+
+
+def test_bad_input_is_a_dead_letter_and_adds_no_action(search, index, start_sink):
+    search.call("PUT", index, NUMBERED)
+    sink = start_sink(keyIgnore=False, stripNonPrintableCharacters=False, compressionEnabled=True)
+    delete = json.dumps({"delete": {"_index": index, "_id": "0"}}).encode()
+    expected = {
+        MISFIT: "parsing_exception",
+        b'{"id": 5}\n' + delete: "trailing characters",
+        b'{"id": 6}\r' + delete: "400",
+        b'{"id": 7, "t": "\xe9"}': "not UTF-8",
+        b"[8]": "not a JSON object",
+        b'{"id": 9, "t": "%s"}' % (b"x" * 9_000_000): "413",
+    }
+    long_key, null = Message(b'{"id": 10}', "k" * 513), Message(None, "0")
+    sink.publish([*orders(1), *expected, long_key, null, b'{\n"id": 1\n}'], chunking_enabled=True)
+    expected |= {long_key.value: "513 bytes", b"": "null value"}
+    found = reasons(sink, len(expected))
+    for payload, part in expected.items():
+        assert part in found[payload]
+    sink.wait_drained()
+    assert ids(search, index) == [0, 1]
+
+
+def test_an_undecoded_payload_names_the_setting(start_sink, java_client):
+    sink = start_sink(malformedDocAction="IGNORE")
+    java_client.publish(sink.topic, ORDER, [order(1)])
+    [reason] = reasons(sink, 1).values()
+    assert "schemaEnable" in reason
+
+
+@pytest.mark.parametrize("action", ["IGNORE", "WARN"])
+def test_what_the_config_ignores_is_counted(search, index, start_sink, shared_host, action):
+    search.call("PUT", index, NUMBERED)
+    sink = start_sink(malformedDocAction=action, nullValueAction="IGNORE", keyIgnore=False)
+    warned = shared_host.log.count("dropping a malformed document")
+    sink.publish([MISFIT, b"text", Message(b"{}", "k" * 513), Message(None), *orders(2)])
+    sink.wait_drained()
+    assert (sink.total("numIgnored"), sink.total("numDeadLetters")) == (4, 0)
+    assert ids(search, index) == [0, 1]
+    assert shared_host.log.count("dropping a malformed document") - warned == 3 * (action == "WARN")
+
+
+def test_fail_stalls_until_the_mapping_takes_the_document(search, index, start_sink):
+    search.call("PUT", index, {"mappings": {"dynamic": "strict"}})
+    sink = start_sink("--max-redeliver-count", 1, malformedDocAction="FAIL")
+    sink.publish(orders(1))
+    assert "strict_dynamic_mapping_exception" in str(sink.wait_for("stalled"))
+    search.call("PUT", f"{index}/_mapping", NUMBERED["mappings"])
+    sink.wait_drained()
+    assert ids(search, index) == [0]
+
+
+@pytest.mark.parametrize("block", ["read_only_allow_delete", "write"])
+def test_a_blocked_index_is_waited_out_alone_and_in_order(search, index, start_sink, block):
+    """The first block is the one that a full disk brings."""
+    search.call("PUT", f"{index}-1971", {"settings": {f"index.blocks.{block}": True}})
+    settings = {"indexName": index + "-%{+yyyy}", "malformedDocAction": "IGNORE"}
+    sink = start_sink("--max-redeliver-count", 1, keyIgnore=False, **settings)
+    versions = [Message(b'{"id": %d}' % n, "k", event_time=4 * 10**10) for n in range(20)]
+    sink.publish([*versions, Message(b'{"id": 0}', "k", event_time=1)])
+    assert "cluster_block_exception" in str(sink.wait_for("stalled"))
+    wait_until(lambda: ids(search, f"{index}-1970") == [0], "the open index")
+    search.call("PUT", f"{index}-1971/_settings", {f"index.blocks.{block}": None})
+    sink.wait_drained()
+    assert ids(search, f"{index}-1971") == [19]
+    assert search.call("GET", f"{index}-1970/_doc/k")["_version"] == 1
+    assert (sink.total("numIgnored"), sink.total("numDeadLetters")) == (0, 0)
+
+
+def test_a_gateways_pages_are_waited_out(search, index, start_sink, own):
+    gateway = own(Gateway(search))
+    sink = start_sink(elasticSearchUrl=gateway.url, malformedDocAction="IGNORE")
+    sink.wait_for("running")
+    gateway.page = (502, b"<html>Bad Gateway</html>")
+    sink.publish(orders(3))
+    for status, shown in (502, "502"), (429, "429"), (400, "400"), (200, "web page"):
+        gateway.page = (status, b"<html>Sorry</html>")
+        wait_until(lambda it=shown: it in sink.wait_for("stalled")["error"], shown)
+    gateway.page = None
+    sink.wait_drained()
+    assert ids(search, index) == [0, 1, 2]
+
+
+def test_a_node_that_is_down_is_passed_over(search, index, start_sink):
+    urls = f"http://127.0.0.1:{free_port()}, {search.url}/"
+    sink = start_sink(elasticSearchUrl=urls, createIndexIfNeeded=True, indexNumberOfShards=2)
+    sink.publish(orders(3))
+    sink.wait_drained()
+    assert (ids(search, index), sink.total("numRetries")) == ([0, 1, 2], 0)
+    created = search.call("GET", index)[index]["settings"]["index"]
+    assert (created["number_of_shards"], created["number_of_replicas"]) == ("2", "0")
+
+
+def test_deleting_what_is_not_there_succeeds(search, index, start_sink):
+    sink = start_sink(keyIgnore=False, nullValueAction="DELETE")
+    sink.publish([Message(None, "0")])
+    sink.wait_drained()
+    sink.publish([*orders(2), Message(None, "0"), Message(None, "never")])
+    sink.wait_drained()
+    assert (ids(search, index), sink.total("numWrittenToSink")) == ([1], 5)
+
+
+@pytest.mark.parametrize("create", [False, True])
+def test_a_data_stream_takes_each_message_once(search, index, start_sink, start_proxy, create):
+    search.call("PUT", f"_index_template/{index}", {"index_patterns": [index], "data_stream": {}})
+    proxy = start_proxy(search.port)
+    url = f"http://127.0.0.1:{proxy.port}"
+    sink = start_sink(elasticSearchUrl=url, createIndexIfNeeded=create, keyIgnore=False)
+    lost = proxy.drop_reply(lambda reply: b'"create"' in reply)
+    events = [b'{"id": %d, "@timestamp": "2026-01-01"}' % number for number in range(5)]
+    sink.publish(events[:3])
+    wait_until(lost.is_set, "a reply to be lost")
+    sink.wait_drained()
+    sink.publish([Message(event, "one key") for event in events[3:]])
+    [(payload, reason)] = reasons(sink, 1).items()
+    assert payload == events[4] and "version_conflict" in reason
+    assert ids(search, index) == [0, 1, 2, 3]
+
+
+def test_logins(search, validate, own):
+    assert validate(search.settings()) is None
+    refusal = validate(search.settings(password="hunter2")) or ""
+    assert ("401" in refusal, "hunter2" in refusal) == (search.checks_logins, False)
+    gateway = own(Gateway(search))
+    for key, header in ("token", "Bearer abc="), ("apiKey", "ApiKey abc="):
+        assert validate({"elasticSearchUrl": gateway.url, key: "abc="}) is None
+        assert gateway.seen[-1]["authorization"] == header
+
+
+def test_javas_key_stores(search, validate, own, tmp_path):
+    certificates = Certificates(tmp_path / "keys", names=["DNS:elsewhere"])
+    gateway = own(Gateway(search, certificates))
+    for kind in "PKCS12", "JKS":
+        trust, keys = certificates.java_stores(kind)
+        ssl = {"enabled": True, "truststorePath": str(trust), "keystorePath": str(keys)}
+        ssl |= dict.fromkeys(["truststorePassword", "keystorePassword"], certificates.password)
+
+        def refusal(ssl=ssl | {"hostnameVerification": False}, **changes):
+            return validate({"elasticSearchUrl": gateway.url, "ssl": ssl | changes})
+
+        assert refusal() is None
+        assert "password" in refusal(keystorePassword="wrong")
+        assert "password" in refusal(truststorePassword="wrong")
+    assert refusal(truststorePath=str(certificates.ca)) is None
+    assert refusal(truststorePath=None, disableCertificateValidation=True) is None
+    assert "not valid for name" in refusal(hostnameVerification=True)
+    assert "ssl.truststorePath" in refusal(truststorePath=None)
+    assert "failed" in refusal(keystorePath=None)
+    assert "outside the folders" in refusal(keystorePath=str(tmp_path.parent / "keys.jks"))
