@@ -13,10 +13,10 @@ pub struct Registry(Arc<Vec<Connector>>);
 impl Registry {
     pub fn builtin() -> Self {
         Self(Arc::new(vec![
-            #[cfg(feature = "elasticsearch")]
-            ml_pulsar_elasticsearch::CONNECTOR,
             #[cfg(feature = "marklogic")]
             ml_pulsar_marklogic::CONNECTOR,
+            #[cfg(feature = "elasticsearch")]
+            ml_pulsar_elasticsearch::CONNECTOR,
             #[cfg(feature = "vespa")]
             ml_pulsar_vespa::CONNECTOR,
         ]))
