@@ -4,6 +4,10 @@ use bytes::{Buf, BufMut};
 use ml_pulsar_sdk::Schema;
 use pulsar::proto::schema::Type;
 use pulsar::proto::{self, KeyValue};
+use serde_json::Value;
+
+use super::TopicName;
+use super::wire::command;
 
 type Constructor = fn(String) -> Schema;
 
@@ -39,31 +43,67 @@ const KINDS: [(Type, &str, Constructor); 21] = [
 ];
 
 const ENCODING: &str = "kv.encoding.type";
+const CHARSET: &str = "__charset";
+
+fn with_charset(schema: Schema, charset: Option<&str>) -> Schema {
+    match (schema, charset) {
+        (Schema::Text, Some(name)) if name != "UTF-8" => Schema::EncodedText(name.to_owned()),
+        (schema, _) => schema,
+    }
+}
+
+fn charset(schema: &Schema) -> Option<(String, String)> {
+    match schema {
+        Schema::EncodedText(name) => Some((CHARSET.to_owned(), name.clone())),
+        _ => None,
+    }
+}
+
+fn property((key, value): (String, String)) -> KeyValue {
+    KeyValue { key, value }
+}
 
 /// `None` for a kind that this release does not know.
 pub fn from_wire(schema: &proto::Schema) -> Option<Schema> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let kind = Type::try_from(schema.r#type).ok()?;
-    if kind != Type::KeyValue {
-        let (.., make) = KINDS.iter().find(|(number, ..)| *number == kind)?;
-        return Some(make(text(&schema.schema_data)));
-    }
     let property = |name: &str| {
         let found = schema.properties.iter().find(|it| it.key == name);
         found.map(|it| it.value.as_str())
     };
+    if kind != Type::KeyValue {
+        let (.., make) = KINDS.iter().find(|(number, ..)| *number == kind)?;
+        return Some(with_charset(
+            make(text(&schema.schema_data)),
+            property(CHARSET),
+        ));
+    }
     let mut definitions = &schema.schema_data[..];
     let mut half = |name: &str| {
         let length = usize::try_from(definitions.try_get_i32().ok()?).unwrap_or(0);
         let definition = text(definitions.split_off(..length)?);
         let kind = property(&format!("{name}.schema.type")).unwrap_or("BYTES");
         let (.., make) = KINDS.iter().find(|(_, name, _)| *name == kind)?;
-        Some(Box::new(make(definition)))
+        let properties = property(&format!("{name}.schema.properties")).unwrap_or_default();
+        let properties: Value = serde_json::from_str(properties).unwrap_or_default();
+        Some(Box::new(with_charset(
+            make(definition),
+            properties[CHARSET].as_str(),
+        )))
     };
     Some(Schema::KeyValue {
         key: half("key")?,
         value: half("value")?,
         separated: property(ENCODING) == Some("SEPARATED"),
+    })
+}
+
+/// Asks for one version of a topic's schema, or for the latest.
+pub fn request(topic: &TopicName, version: Option<&[u8]>, request_id: u64) -> proto::BaseCommand {
+    command!(GetSchema, get_schema: proto::CommandGetSchema {
+        request_id,
+        topic: topic.to_string(),
+        schema_version: version.map(Vec::from),
     })
 }
 
@@ -78,28 +118,29 @@ pub fn to_wire(schema: &Schema) -> proto::Schema {
         let (kind, _, definition) = parts(schema);
         wire.set_type(kind);
         wire.schema_data = definition.into();
+        wire.properties.extend(charset(schema).map(property));
         return wire;
     };
     wire.set_type(Type::KeyValue);
     let encoding = if *separated { "SEPARATED" } else { "INLINE" };
-    let mut properties = vec![(ENCODING.to_owned(), encoding)];
+    let mut properties = vec![(ENCODING.to_owned(), encoding.to_owned())];
     for (name, half) in [("key", key), ("value", value)] {
         let (_, kind, definition) = parts(half);
         wire.schema_data.put_u32(definition.len() as u32);
         wire.schema_data.put_slice(definition.as_bytes());
-        for (property, text) in [("name", name), ("type", kind), ("properties", "{}")] {
-            properties.push((format!("{name}.schema.{property}"), text));
+        let own = Value::from_iter(charset(half)).to_string();
+        for (property, text) in [("name", name), ("type", kind), ("properties", &own)] {
+            properties.push((format!("{name}.schema.{property}"), text.to_owned()));
         }
     }
-    let pair = |(key, value): (String, &str)| KeyValue {
-        key,
-        value: value.to_owned(),
-    };
-    wire.properties = properties.into_iter().map(pair).collect();
+    wire.properties = properties.into_iter().map(property).collect();
     wire
 }
 
 fn parts(schema: &Schema) -> (Type, &'static str, &str) {
+    if let Schema::EncodedText(_) = schema {
+        return parts(&Schema::Text);
+    }
     let definition = schema.definition().unwrap_or_default();
     let found = KINDS
         .iter()
@@ -114,8 +155,8 @@ mod tests {
 
     #[test]
     fn every_schema_survives_the_registry() {
-        for (.., make) in KINDS {
-            let schema = make("{}".into());
+        let kinds = KINDS.iter().map(|(.., make)| make("{}".into()));
+        for schema in kinds.chain([Schema::EncodedText("UTF-16".into())]) {
             let pair = Schema::KeyValue {
                 key: Box::new(Schema::Int32),
                 value: Box::new(schema.clone()),

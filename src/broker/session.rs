@@ -93,14 +93,12 @@ impl Session {
     }
 
     /// `None` if the registry lacks this version, or holds a kind that is unknown here.
-    pub async fn schema(&self, topic: &TopicName, version: &[u8]) -> Result<Option<Schema>> {
-        let ask = |request_id| {
-            command!(GetSchema, get_schema: proto::CommandGetSchema {
-                request_id,
-                topic: topic.to_string(),
-                schema_version: Some(version.to_vec()),
-            })
-        };
+    pub async fn schema(
+        &self,
+        topic: &TopicName,
+        version: Option<&[u8]>,
+    ) -> Result<Option<Schema>> {
+        let ask = |request_id| super::schema::request(topic, version, request_id);
         let reply = once_ready(|| async { self.any_broker().await?.request(topic, ask).await });
         match reply.await {
             Err(Error::TopicNotFound(_)) => Ok(None),

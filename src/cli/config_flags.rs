@@ -78,7 +78,7 @@ pub struct SinkFlags {
     /// The type of sink, from `available-sinks`
     #[arg(short = 't', long)]
     sink_type: Option<String>,
-    /// The whole config, as JSON or YAML; each flag replaces one of its fields
+    /// The whole config, as JSON, YAML or a Kafka Connect file; each flag replaces one of its fields
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     sink_config_file: Option<PathBuf>,
@@ -181,8 +181,8 @@ pub struct SourceFlags {
     /// DEFAULT, or KEY_BASED for one key in each batch
     #[arg(long)]
     batch_builder: Option<String>,
-    /// The schema type of what is published (also -st)
-    #[arg(long, help_heading = JAVA_ONLY)]
+    /// BYTES (the default), STRING, JSON or AVRO (also -st)
+    #[arg(long)]
     schema_type: Option<String>,
     /// The SerDe class of what is published
     #[arg(long = "deserialization-classname", help_heading = JAVA_ONLY, value_name = "CLASS")]

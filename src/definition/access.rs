@@ -4,6 +4,9 @@ use std::path::{Component, Path, PathBuf};
 use std::{env, io};
 
 use ml_pulsar_sdk::read_small_file;
+use serde_json::Value;
+
+use super::connect::file::parse_properties;
 
 /// The environment variables and folders that the host's operator allows. The default is none.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +65,20 @@ impl Access {
     pub(super) fn file(&self, path: &Path) -> Result<String, Unreachable> {
         self.check_path(path)?;
         read_value(path).map_err(|error| Unreachable::FileUnreadable(path.to_owned(), error))
+    }
+
+    /// One value of a `.properties` file, as Kafka's `FileConfigProvider` gives it.
+    pub(super) fn property(&self, path: &Path, key: &str) -> Result<String, Unreachable> {
+        let unreadable =
+            |cause| Unreachable::FileUnreadable(path.to_owned(), io::Error::other(cause));
+        let properties = parse_properties(&self.file(path)?);
+        let properties =
+            properties.map_err(|_| unreadable("it is not a properties file".into()))?;
+        let value = properties
+            .get(key)
+            .and_then(Value::as_str)
+            .map(str::to_owned);
+        value.ok_or_else(|| unreadable(format!("it has no {key}")))
     }
 
     /// The answer is the same whether or not a file outside the allowed folders exists.

@@ -12,7 +12,7 @@ use super::access::Unreachable;
 use super::invalid::Findings;
 use super::redact::Redactor;
 use super::{Access, Definition, Invalid, Kind, Map, Registry, further, is_blank, schedule};
-use crate::runtime::{Guarantee, Plugin};
+use crate::runtime::{Guarantee, Plugin, SchemaType};
 
 /// `${NAME}` counts only as a whole value, as in Java, since queries and templates use that form.
 /// A second `$` in front makes plain text of any of them.
@@ -65,6 +65,18 @@ impl Definition {
             further::add_problems(problems, &config, &fields, |config| build(config).err());
         }
         resolver.finish(built)
+    }
+
+    pub(super) fn check_schema_type(&self, plugin: &Plugin) -> Result<(), Invalid> {
+        match (plugin, self.schema_type()) {
+            (Plugin::Source(source), SchemaType::Avro) if !source.describes_records() => {
+                Err(Invalid::new(
+                    "schemaType AVRO needs the types of a record's fields, which this source does not \
+                 know with these settings: use JSON, STRING or BYTES",
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// A reference can make a sink behave differently on each host, so every build checks.
@@ -178,7 +190,10 @@ impl<'a> Resolver<'a> {
 
     fn look_up(&self, target: &str) -> Result<String, Unreachable> {
         match target.split_once(':') {
-            Some(("file", path)) => self.access.file(Path::new(path.trim())),
+            Some(("file", path)) => match path.rsplit_once(':') {
+                Some((path, key)) => self.access.property(Path::new(path.trim()), key.trim()),
+                None => self.access.file(Path::new(path.trim())),
+            },
             Some((_, name)) => self.access.variable(name.trim()),
             None => self.access.variable(target),
         }

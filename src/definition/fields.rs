@@ -94,8 +94,8 @@ const INPUT_SCHEMA: Shape = Choice(&[
     "KEY_VALUE", "BOOLEAN", "INT8", "INT16", "INT32", "INT64", "FLOAT", "DOUBLE", "DATE", "TIME",
     "TIMESTAMP", "INSTANT", "LOCAL_DATE", "LOCAL_TIME", "LOCAL_DATE_TIME",
 ]);
-/// Those whose payloads need no encoding.
-const OUTPUT_SCHEMA: Shape = Choice(&["BYTES", "NONE", "STRING", "JSON"]);
+/// Those that it can encode.
+const OUTPUT_SCHEMA: Shape = Choice(&["BYTES", "NONE", "STRING", "JSON", "AVRO"]);
 const BATCH_BUILDER: Shape = Choice(&["DEFAULT", "KEY_BASED"]);
 const COMPRESSION: Shape = Choice(&["NONE", "LZ4", "ZLIB", "ZSTD", "SNAPPY"]);
 const POSITION: Shape = Choice(&["Latest", "Earliest"]);

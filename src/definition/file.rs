@@ -1,4 +1,4 @@
-//! Reads a sink's or source's config file, in JSON or YAML.
+//! Reads a sink's or source's config file, in JSON, YAML or one of Kafka Connect's forms.
 
 use std::cell::Cell;
 use std::fmt;
@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::{Invalid, MAX_BYTES, MAX_DEPTH, Map, fields};
+use super::{Invalid, MAX_BYTES, MAX_DEPTH, Map, connect, fields};
 
 /// Reads the file whatever its extension. Top-level keys come back in Java's spelling, so that a
 /// flag can replace one.
@@ -22,7 +22,8 @@ pub fn read_config_file(path: &Path) -> Result<Map, Invalid> {
         }
         _ => refuse(error.to_string()),
     })?;
-    parse(&text).map_err(refuse)
+    let is_properties = path.extension().is_some_and(|it| it == "properties");
+    parse(&text, is_properties).map_err(refuse)
 }
 
 /// The file may be a pipe, as in `--sink-config-file <(envsubst < template)`.
@@ -56,8 +57,8 @@ pub fn parse_object(text: &str) -> Result<Map, String> {
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<Map, String> {
-    let written = parse_object(text)?;
+pub(super) fn parse(text: &str, is_named_properties: bool) -> Result<Map, String> {
+    let written = connect::file::read(text, is_named_properties)?;
     let mut config = Map::new();
     for (key, value) in written {
         let key = fields::spelling(&key).map_or(key, str::to_owned);

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::invalid::Findings;
-use super::{Definition, Invalid, Kind, MAX_INPUTS, MAX_PARALLELISM, entries, schedule};
+use super::{Definition, Invalid, Kind, MAX_INPUTS, MAX_PARALLELISM, connect, entries, schedule};
 use crate::broker::{Batching, Compression, Sharing, StartAt, TopicName};
-use crate::runtime::{Flow, Guarantee, Job, SinkFlow, SourceFlow, Topics};
+use crate::runtime::{Flow, Guarantee, Job, SchemaType, SinkFlow, SourceFlow, Topics};
 
 const NO_INPUTS: &str = "Must specify at least one topic of input via topicToSerdeClassName, \
     topicsPattern, topicToSchemaType or inputSpecs";
@@ -42,6 +42,15 @@ impl Definition {
             Some("ATMOST_ONCE") => Guarantee::AtMostOnce,
             Some("EFFECTIVELY_ONCE") => Guarantee::EffectivelyOnce,
             _ => Guarantee::AtLeastOnce,
+        }
+    }
+
+    pub(super) fn schema_type(&self) -> SchemaType {
+        match self.get("schemaType").as_str() {
+            Some("STRING") => SchemaType::Text,
+            Some("JSON") => SchemaType::Json,
+            Some("AVRO") => SchemaType::Avro,
+            _ => SchemaType::Bytes,
         }
     }
 
@@ -97,6 +106,7 @@ impl Definition {
             max_retries: positive(self.get("maxMessageRetries")),
             retry_delay: millis("negativeAckRedeliveryDelayMs"),
             write_timeout: millis("timeoutMs"),
+            transforms: connect::read(self.kind, self.get("configs"), findings),
             sharing: sharing?,
             dead_letter_topic: dead_letter_topic?,
         })
@@ -179,6 +189,8 @@ impl Definition {
         }
         let producer = self.get("producerConfig");
         Some(SourceFlow {
+            transforms: connect::read(self.kind, self.get("configs"), findings),
+            schema_type: self.schema_type(),
             destination: destination?,
             compression: match producer["compressionType"].as_str() {
                 Some("NONE") => Compression::None,

@@ -6,6 +6,7 @@
 
 mod access;
 mod build;
+mod connect;
 mod fields;
 mod file;
 mod further;
@@ -113,6 +114,7 @@ impl Definition {
             self.stores_position =
                 matches!(&plugin, Plugin::Sink(sink) if sink.repeats() == Repeats::StoresPosition);
             findings.keep(self.check_repeats(&plugin));
+            findings.keep(self.check_schema_type(&plugin));
             let notices = match &plugin {
                 Plugin::Sink(sink) => sink.notices(),
                 Plugin::Source(source) => source.notices(),

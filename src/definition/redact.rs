@@ -148,6 +148,10 @@ impl Source for Redacted<dyn Source> {
         self.0.concurrent_splits()
     }
 
+    fn describes_records(&self) -> bool {
+        self.0.describes_records()
+    }
+
     async fn open(&self) -> Result<(), Fault> {
         self.0.open().await.map_err(|fault| self.fault(&fault))
     }

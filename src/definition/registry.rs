@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ml_pulsar_sdk::Connector;
 use ml_pulsar_sdk::settings::Field;
 
+use super::connect::simple_name;
 use super::{Invalid, Kind, Package};
 
 #[derive(Clone, Default)]
@@ -44,9 +45,14 @@ impl Registry {
             .ok_or_else(|| self.refusal(kind, &format!("Invalid {kind} type '{name}'")))
     }
 
+    /// As in Kafka Connect, a class may be named without its package, and without `Connector`.
     pub fn by_class(&self, kind: Kind, class: &str) -> Result<&Connector, Invalid> {
+        let is_named = |full: &str| {
+            let simple = simple_name(full);
+            [full, simple, simple.trim_end_matches("Connector")].contains(&class.trim())
+        };
         self.connectors(kind)
-            .find(|connector| java_class(connector, kind) == Some(class.trim()))
+            .find(|connector| java_class(connector, kind).is_some_and(is_named))
             .ok_or_else(|| self.refusal(kind, &format!("{} class {class} not found", kind.title())))
     }
 

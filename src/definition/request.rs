@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::invalid::Findings;
 use super::{
-    Invalid, Kind, Map, Package, Registry, check_size, entries, fields, inputs, intake, schedule,
+    Invalid, Kind, Map, Package, Registry, check_size, connect, entries, fields, inputs, intake,
+    schedule,
 };
 
 /// Go clients send all four whether or not their user set any, and a `get` reply holds all four.
@@ -52,7 +53,8 @@ impl Request {
 
         let fields = registry.fields(kind, connector.name)?;
         for key in top_level_keys {
-            if fields::spelling(&key).is_none() && fields.iter().any(|field| field.is_named(&key)) {
+            let is_setting = connect::is_key(&key) || fields.iter().any(|it| it.is_named(&key));
+            if fields::spelling(&key).is_none() && is_setting {
                 findings.refuse(format!("{key} belongs inside configs"));
             }
         }
@@ -131,7 +133,8 @@ fn read_settings(kind: Kind, config: &mut Map, fields: &[Field], findings: &mut 
             // An object says where Kubernetes finds a variable, which `${NAME}` may refer to.
             let declares_variable = section == "secrets" && value.is_object();
             let is_declared = fields.iter().any(|field| field.key == key);
-            if is_declared || is_schedule || declares_variable || value.is_null() {
+            let is_framework = section == "configs" && connect::is_key(key);
+            if is_declared || is_framework || is_schedule || declares_variable || value.is_null() {
                 continue;
             }
             match fields::spelling(key).filter(|_| section == "configs") {
@@ -174,12 +177,6 @@ fn read_sink(config: &mut Map, by_rote: bool, findings: &mut Findings) {
 fn read_source(config: &mut Map, findings: &mut Findings) {
     if let Some(builder) = config.shift_remove("batchBuilder") {
         config.entry("producerConfig").or_insert(Value::Null)["batchBuilder"] = builder;
-    }
-    let schema = config.get("schemaType").and_then(Value::as_str);
-    if let Some(schema @ ("STRING" | "JSON")) = schema {
-        findings.notice(format!(
-            "schemaType {schema} registers no schema: payloads are published as they are"
-        ));
     }
     schedule::respell(config, findings);
 }

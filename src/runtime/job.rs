@@ -6,6 +6,7 @@ use std::time::Duration;
 use ml_pulsar_sdk::{Sink, Source};
 
 use super::Schedule;
+use super::transform::Transforms;
 use crate::broker::{Batching, Compression, Sharing, StartAt, TopicName, TopicPattern};
 
 #[derive(Clone, Debug)]
@@ -55,6 +56,7 @@ pub struct SinkFlow {
     pub retry_delay: Option<Duration>,
     /// How long a write may take before it is abandoned and sent again.
     pub write_timeout: Option<Duration>,
+    pub transforms: Transforms,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +72,17 @@ pub struct SourceFlow {
     pub batching: Batching,
     /// Without one, the source runs once at its start and then when triggered.
     pub schedule: Option<Schedule>,
+    pub schema_type: SchemaType,
+    pub transforms: Transforms,
+}
+
+/// What a source's records are published as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SchemaType {
+    Bytes,
+    Text,
+    Json,
+    Avro,
 }
 
 /// A connector built from its settings. Each instance has its own.

@@ -7,9 +7,11 @@ mod backoff;
 mod dead_letter;
 mod decode;
 mod deployment;
+mod encode;
 mod error;
 mod job;
 mod journal;
+mod json;
 #[cfg(test)]
 mod model;
 mod monitor;
@@ -19,6 +21,7 @@ mod pulse;
 mod schedule;
 mod sink;
 mod source;
+pub mod transform;
 
 pub use backoff::Backoff;
 pub use deployment::{
@@ -26,6 +29,6 @@ pub use deployment::{
     PartitionOffset, ResetTo, prepare_journals,
 };
 pub use error::Error;
-pub use job::{Flow, Guarantee, Job, Plugin, SinkFlow, SourceFlow, Topics};
+pub use job::{Flow, Guarantee, Job, Plugin, SchemaType, SinkFlow, SourceFlow, Topics};
 pub use monitor::{Incident, Incidents, Monitor, Report, RunOutcome, RunRecord, State};
 pub use schedule::{InvalidSchedule, Schedule};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ml_pulsar_sdk::{EntryOrigin, Record};
+use ml_pulsar_sdk::{EntryOrigin, Record, Schema};
 use serde_json::Value;
 
 use super::Error;
@@ -13,6 +13,8 @@ use crate::broker::Message;
 #[derive(Debug)]
 pub struct Delivery {
     pub entry: Arc<EntryOrigin>,
+    /// Milliseconds since the Unix epoch.
+    pub publish_time: u64,
     pub messages: Vec<Message>,
     /// Why the messages can never be read as their producer meant them.
     pub damage: Option<String>,
@@ -39,6 +41,11 @@ pub trait Input: Send {
 /// Where a source's records and a sink's dead letters go, with the journal of their progress.
 #[async_trait]
 pub trait Output: Send {
+    /// Fails if records of this schema cannot be published. The port can then still commit.
+    async fn register_schema(&mut self, _schema: &Option<Arc<Schema>>) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Sends records on their way, without waiting until they are stored.
     async fn publish(&mut self, records: &[Record]) -> Result<(), Error>;
 

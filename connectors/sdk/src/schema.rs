@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub enum Schema {
     Bytes,
     Text,
+    /// Text in the charset of this Java name, which is not UTF-8.
+    EncodedText(String),
     Boolean,
     Int8,
     Int16,
@@ -21,7 +23,7 @@ pub enum Schema {
     LocalDate,
     LocalTime,
     LocalDateTime,
-    /// Plain JSON, described by the text of an Avro schema.
+    /// Plain JSON, described by the text of an Avro schema. That is empty after a transform.
     Json(String),
     Avro(String),
     /// With Pulsar's JSON description of the message type.
@@ -68,9 +70,9 @@ impl Schema {
 pub enum Decoding {
     /// Nothing.
     Raw,
-    /// Bytes, text and JSON stay as they are, and all else becomes JSON text with every digit. The
-    /// key of a key-value pair becomes the record's key in the same way. The record keeps its
-    /// schema, which then says what it was decoded from.
+    /// Bytes and JSON stay as they are, text is UTF-8, and all else becomes JSON text with every
+    /// digit. The key of a key-value pair becomes the record's key in the same way. The record
+    /// keeps its schema, which then says what it was decoded from.
     Json(Times),
 }
 

@@ -17,6 +17,12 @@ pub trait Source: Send + Sync {
     /// How many splits to read side by side.
     fn concurrent_splits(&self) -> usize;
 
+    /// Whether each record is a flat JSON object whose [`Schema::Json`](crate::Schema::Json) lists
+    /// its fields, so that the runtime can publish it as Avro. Their names may be any text.
+    fn describes_records(&self) -> bool {
+        false
+    }
+
     /// Reaches the target and checks what can be checked without reading.
     async fn open(&self) -> Result<(), Fault>;
 

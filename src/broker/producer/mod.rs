@@ -2,6 +2,7 @@
 
 pub(super) mod packing;
 mod routing;
+mod schemas;
 mod window;
 
 use std::sync::Arc;
@@ -32,7 +33,7 @@ pub struct ProducerSettings {
     pub access: Access,
     pub compression: Compression,
     pub batching: Batching,
-    /// That of records without one of their own.
+    /// Shown to the broker on opening. Each record is still sent with its own.
     pub schema: Option<Arc<Schema>>,
 }
 
@@ -60,7 +61,7 @@ pub struct Producer {
     transaction: Option<TransactionId>,
     /// Likewise, as the records name it and as the registry does.
     schema: (Option<Arc<Schema>>, Option<Vec<u8>>),
-    schema_versions: HashMap<Option<Arc<Schema>>, Option<Vec<u8>>>,
+    schema_versions: HashMap<Arc<Schema>, Result<Option<Vec<u8>>>>,
 }
 
 impl Producer {
@@ -88,10 +89,9 @@ impl Producer {
         let (attachment, opened) = session.on_owner(partition, open).await?;
         // Half the limit leaves room for metadata, and for data that grows when compressed.
         let max_bytes = attachment.connection.max_message_bytes / 2;
-        let version = settings.schema.as_ref().and(opened.schema_version.clone());
         Ok(Self {
-            schema: (None, version.clone()),
-            schema_versions: HashMap::from_iter([(None, version)]),
+            schema: (None, None),
+            schema_versions: HashMap::default(),
             attachment,
             receipts,
             next_sequence: opened.last_sequence_id().cast_unsigned().wrapping_add(1),
@@ -181,27 +181,6 @@ impl Producer {
             self.schema = (record.schema.clone(), self.register(&record.schema).await?);
         }
         Ok(())
-    }
-
-    /// Makes the schema one of the topic's versions. A refusal leaves the producer usable.
-    async fn register(&mut self, schema: &Option<Arc<Schema>>) -> Result<Option<Vec<u8>>> {
-        if let Some(version) = self.schema_versions.get(schema) {
-            return Ok(version.clone());
-        }
-        let Some(new) = schema.as_deref().filter(|it| **it != Schema::Bytes) else {
-            return Ok(None);
-        };
-        let ask = |request_id| {
-            command!(GetOrCreateSchema, get_or_create_schema: proto::CommandGetOrCreateSchema {
-                request_id,
-                topic: self.attachment.topic.to_string(),
-                schema: super::schema::to_wire(new),
-            })
-        };
-        let reply = self.attachment.request(ask).await?;
-        let version = expected(reply.get_or_create_schema_response)?.schema_version;
-        self.schema_versions.insert(schema.clone(), version.clone());
-        Ok(version)
     }
 
     async fn seal(&mut self) -> Result<()> {

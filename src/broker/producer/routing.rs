@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ml_pulsar_sdk::{Key, Record};
+use ml_pulsar_sdk::{Key, Record, Schema};
 
 use super::packing::key_text;
 use super::{Producer, ProducerSettings, in_packing_order};
@@ -67,12 +67,9 @@ impl TopicProducer {
         Ok(())
     }
 
-    /// Whether the topic takes the record's schema, which `send` would otherwise fail on.
-    pub async fn takes_schema_of(&mut self, record: &Record) -> Result<bool> {
-        match self.producers[0].register(&record.schema).await {
-            Err(Error::IncompatibleSchema { .. }) => Ok(false),
-            registered => registered.map(|_| true),
-        }
+    /// Fails as `send` would if the topic does not take the schema, but leaves the producer usable.
+    pub async fn register(&mut self, schema: &Option<Arc<Schema>>) -> Result<()> {
+        self.producers[0].register(schema).await.map(drop)
     }
 
     /// Sends what is waiting, awaits every receipt, and gives the id in the latest.

@@ -1,5 +1,6 @@
 //! A connector that only checks its settings, and short ways to define one.
 
+mod connect;
 mod create;
 mod files;
 mod nested;

@@ -82,13 +82,13 @@ proptest! {
         let config = json!({"configs": value});
         let yaml = serde_norway::to_string(&config).unwrap();
         for text in [format!("{config:#}"), yaml.replace('\n', "\r\n"), yaml] {
-            prop_assert_eq!(file::parse(&text).map(Value::from), Ok(config.clone()));
+            prop_assert_eq!(file::parse(&text, false).map(Value::from), Ok(config.clone()));
         }
     }
 
     #[test]
     fn no_text_makes_the_file_reader_panic(text in r#"[a1 :,&*!|>?'"{}\[\]\n\t#-]{0,24}"#) {
-        if let Err(error) = file::parse(&text) {
+        if let Err(error) = file::parse(&text, false) {
             prop_assert!(!error.is_empty());
         }
     }

@@ -3,15 +3,18 @@
 //! [`Decoding::Json`]: ml_pulsar_sdk::Decoding::Json
 
 mod avro;
-mod primitive;
+pub mod primitive;
 mod protobuf;
-mod time;
+mod text;
+pub mod time;
 
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use foldhash::HashMap;
 use ml_pulsar_sdk::{Key, Record, Schema, Times};
+
+pub use self::avro::put_decimal;
 
 /// Why a record cannot be decoded, and so is a dead letter.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,6 +54,7 @@ enum Layout {
 
 enum Reader {
     AsItIs,
+    Text(text::Charset),
     Primitive(Schema),
     Avro(avro::Types),
     Protobuf(protobuf::MessageType),
@@ -81,7 +85,9 @@ impl Decoder {
             } => {
                 let (key_bytes, value_bytes) = match (separated, record.value.clone()) {
                     (false, Some(mut both)) => (take_half(&mut both)?, take_half(&mut both)?),
-                    (_, value) => (record.key.as_ref().map(key_bytes), value),
+                    // Without a pair, the message's own key is all there is.
+                    (false, None) => return Ok(None),
+                    (true, value) => (record.key.as_ref().map(key_bytes), value),
                 };
                 let is_binary = schema.key() == Some(&Schema::Bytes);
                 let key = key.read(key_bytes, times)?.map(|it| to_key(it, is_binary));
@@ -129,6 +135,7 @@ impl Reader {
     fn new(schema: &Schema) -> Result<Self, Undecodable> {
         Ok(match schema {
             Schema::Bytes | Schema::Text | Schema::Json(_) => Self::AsItIs,
+            Schema::EncodedText(charset) => Self::Text(text::Charset::new(charset)?),
             Schema::Avro(definition) => Self::Avro(avro::Types::compile(definition)?),
             Schema::ProtobufNative(definition) => {
                 Self::Protobuf(protobuf::MessageType::new(definition)?)
@@ -149,6 +156,7 @@ impl Reader {
         };
         let json = match self {
             Self::AsItIs => return Ok(Some(bytes)),
+            Self::Text(charset) => charset.to_utf8(&bytes)?,
             Self::Primitive(schema) => primitive::to_json(schema, &bytes, times)?,
             Self::Avro(types) => types.to_json(&bytes, times)?,
             Self::Protobuf(message) => message.to_json(&bytes)?,

@@ -13,6 +13,7 @@ use super::{Deployment, Taken};
 use crate::broker::{
     self, Access, Consumer, ConsumerSettings, MessageId, Session, StartAt, TopicName,
 };
+use crate::runtime::encode::Encoder;
 use crate::runtime::monitor::Side;
 use crate::runtime::ports::Output;
 use crate::runtime::pulsar::{PlainOutput, Replay, Share, TopicInput, changed};
@@ -222,6 +223,12 @@ impl Runner<'_> {
             output: &mut taken.journal,
             guarantee: job.guarantee,
             schedule: flow.schedule.as_ref(),
+            encoder: Encoder::new(
+                flow.schema_type,
+                &flow.transforms,
+                flow.destination.as_str(),
+            ),
+            on_error: flow.transforms.on_error,
             parallelism: job.parallelism,
             orders: instance.orders.clone(),
             monitor,

@@ -6,6 +6,7 @@ mod offsets;
 mod provision;
 mod without_admin;
 
+use ml_pulsar_sdk::Schema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use uuid::Uuid;
@@ -16,7 +17,7 @@ pub use self::offsets::{Offsets, PartitionOffset, ResetTo};
 pub use self::provision::{Cleanup, prepare_journals};
 use super::journal::Journal;
 use super::pulsar::{Outputs, PulsarLink};
-use super::{Error, Flow, Guarantee, Job, SinkFlow};
+use super::{Error, Flow, Guarantee, Job, SchemaType, SinkFlow};
 use crate::broker::{
     self, Access, Client, Namespace, Producer, ProducerSettings, Session, TopicName, TopicProducer,
 };
@@ -110,11 +111,22 @@ impl Deployment {
             name: Some(format!("ml-pulsar-{}", self.instance_name(instance))),
             ..ProducerSettings::default()
         };
+        let mut knows_schema = false;
         if let Flow::Source(flow) = &self.job.flow {
             (settings.compression, settings.batching) = (flow.compression, flow.batching);
+            knows_schema = matches!(flow.schema_type, SchemaType::Bytes | SchemaType::Text);
+            settings.schema = (flow.schema_type == SchemaType::Text).then(|| Schema::Text.into());
         }
+        let producer = match TopicProducer::open(session, partitions, &settings).await {
+            // Schema validation demands a schema before any record has come: show the topic's own.
+            Err(broker::Error::IncompatibleSchema { .. }) if !knows_schema => {
+                settings.schema = session.schema(&partitions[0], None).await?.map(Into::into);
+                TopicProducer::open(session, partitions, &settings).await?
+            }
+            producer => producer?,
+        };
         Ok(Outputs {
-            producer: TopicProducer::open(session, partitions, &settings).await?,
+            producer,
             for_dead_letters: self.sink_flow().is_ok(),
         })
     }

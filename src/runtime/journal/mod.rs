@@ -5,11 +5,12 @@ mod line;
 mod settle;
 mod takeover;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use ml_pulsar_sdk::Record;
+use ml_pulsar_sdk::{Record, Schema};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -42,6 +43,8 @@ pub(super) trait Link: Send {
     /// Ends a transaction on one topic, named by its place among the traces.
     async fn mark(&mut self, topic: usize, id: TransactionId, with: Marker) -> broker::Result<()>;
 
+    /// Fails if the outputs do not take records of this schema.
+    async fn register_schema(&mut self, schema: &Option<Arc<Schema>>) -> broker::Result<()>;
     /// Sends to the outputs, without waiting for receipts.
     async fn send(
         &mut self,
@@ -113,6 +116,10 @@ impl<L: Link> Journal<L> {
 
 #[async_trait]
 impl<L: Link> Output for Journal<L> {
+    async fn register_schema(&mut self, schema: &Option<Arc<Schema>>) -> Result<(), Error> {
+        Ok(self.link.register_schema(schema).await?)
+    }
+
     async fn publish(&mut self, records: &[Record]) -> Result<(), Error> {
         let transaction = self.transaction().await?;
         Ok(self.link.send(records, transaction).await?)

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use ml_pulsar_sdk::Record;
+use ml_pulsar_sdk::{Record, Schema};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -195,6 +195,10 @@ impl ModelLink {
 
 #[async_trait]
 impl Link for ModelLink {
+    async fn register_schema(&mut self, _: &Option<Arc<Schema>>) -> Result<()> {
+        Ok(())
+    }
+
     async fn begin(&mut self, timeout: Duration) -> Result<TransactionId> {
         self.request(|state| {
             let number = state.transactions.len() as u64;

@@ -151,6 +151,7 @@ impl Input for Subscription<'_> {
             }),
             messages: (0..ENTRY_LENGTH).map(message).collect(),
             damage: (entry == DAMAGED_ENTRY).then(|| "cut".into()),
+            publish_time: 0,
             replayed: false,
         }])
     }
@@ -199,6 +200,7 @@ async fn attempt(
             max_retries: None,
             retry_delay: None,
             write_timeout: None,
+            transforms: Default::default(),
         },
         sink: target,
         stored_position: stored_position.as_deref(),

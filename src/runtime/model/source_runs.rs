@@ -15,8 +15,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::cluster::Cluster;
 use super::{Chance, for_each_seed};
+use crate::runtime::SchemaType;
+use crate::runtime::encode::Encoder;
 use crate::runtime::journal::Journal;
 use crate::runtime::source::{Checkpoint, Driver};
+use crate::runtime::transform::Transforms;
 use crate::runtime::{Error, Guarantee, Monitor, Orders, RunOutcome};
 
 const SPLITS: u64 = 3;
@@ -70,12 +73,15 @@ async fn attempt(cluster: Cluster, chance: Chance, guarantee: Guarantee) -> Resu
     let transactional = guarantee == Guarantee::EffectivelyOnce;
     let (mut journal, checkpoint) = Journal::take_over(cluster.link(), transactional).await?;
     let monitor = Monitor::default();
+    let transforms = Transforms::default();
     let driver = Driver {
         source: &Counter(chance.clone()),
         output: &mut journal,
         checkpoint: serde_json::from_value(checkpoint.expect("checkpoint zero")).unwrap(),
         guarantee,
         schedule: None,
+        encoder: Encoder::new(SchemaType::Bytes, &transforms, "numbers"),
+        on_error: transforms.on_error,
         parallelism: 1,
         orders: watch::channel(Orders::default()).1,
         monitor: &monitor,

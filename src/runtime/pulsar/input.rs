@@ -119,6 +119,7 @@ impl TopicInput {
                 sequence: (entry.id.ledger << ENTRY_ID_BITS) | entry.id.entry,
                 id: entry_id(&entry),
             }),
+            publish_time: entry.publish_time,
             messages: entry.messages,
             damage: entry.damage,
             replayed,

@@ -1,11 +1,12 @@
 //! An instance's producers, with and without a journal.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use ml_pulsar_sdk::Record;
+use ml_pulsar_sdk::{Record, Schema};
 use serde_json::Value;
 
 use crate::broker::{
@@ -32,11 +33,10 @@ impl Outputs {
         let mut records = Cow::from(records);
         // Inputs need not agree on a schema, and a letter must go out whatever its topic has seen.
         if self.for_dead_letters {
-            let mut refused = None;
-            for letter in records.to_mut().iter_mut().filter(|it| it.schema.is_some()) {
-                if letter.schema == refused || !self.producer.takes_schema_of(letter).await? {
-                    refused.clone_from(&letter.schema);
-                    enclose_schema(letter);
+            for letter in records.to_mut() {
+                match self.producer.register(&letter.schema).await {
+                    Err(broker::Error::IncompatibleSchema { .. }) => enclose_schema(letter),
+                    registered => registered?,
                 }
             }
         }
@@ -118,6 +118,10 @@ impl Link for PulsarLink {
         within: Option<TransactionId>,
     ) -> broker::Result<()> {
         self.outputs.send(records, within).await
+    }
+
+    async fn register_schema(&mut self, schema: &Option<Arc<Schema>>) -> broker::Result<()> {
+        self.outputs.producer.register(schema).await
     }
 
     async fn flush(&mut self) -> broker::Result<()> {

@@ -43,7 +43,7 @@ impl Schemas {
                 let (topic, version) = wanted.clone();
                 let session = self.session.clone();
                 let fetch = async move {
-                    let schema = session.schema(&topic, &version).await?;
+                    let schema = session.schema(&topic, Some(&version)).await?;
                     Ok(((topic, version), schema))
                 };
                 fetch.boxed()

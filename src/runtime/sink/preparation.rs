@@ -1,28 +1,46 @@
 //! What is done to a record between the topic and the sink.
 
-use ml_pulsar_sdk::{Decoding, Record, Sink};
+use ml_pulsar_sdk::{Decoding, EntryOrigin, Record, Sink, Times};
 
 use crate::runtime::decode::Decoder;
+use crate::runtime::transform::{Applied, Context, Outcome, Transformer, Transforms};
 
-pub struct Preparation {
+pub struct Preparation<'a> {
     decoder: Option<Decoder>,
+    transformer: Transformer<'a>,
 }
 
-impl Preparation {
-    pub fn new(sink: &dyn Sink) -> Self {
+impl<'a> Preparation<'a> {
+    pub fn new(sink: &dyn Sink, transforms: &'a Transforms) -> Self {
+        let (decodes, times) = match sink.decoding() {
+            Decoding::Raw => (!transforms.steps.is_empty(), Times::Text),
+            Decoding::Json(times) => (true, times),
+        };
         Self {
-            decoder: match sink.decoding() {
-                Decoding::Raw => None,
-                Decoding::Json(times) => Some(Decoder::new(times)),
-            },
+            decoder: decodes.then(|| Decoder::new(times)),
+            transformer: Transformer::new(transforms, times),
         }
     }
 
-    /// The record as the sink is to see it, if that differs; or why it is rejected.
-    pub fn apply(&mut self, record: &Record) -> Result<Option<Record>, String> {
-        match &mut self.decoder {
-            Some(decoder) => decoder.decode(record).map_err(|error| error.to_string()),
-            None => Ok(None),
-        }
+    /// What the sink is to see of the record, or why it is rejected.
+    pub fn apply(
+        &mut self,
+        record: &Record,
+        entry: &EntryOrigin,
+        publish_time: u64,
+    ) -> Result<Outcome, String> {
+        let decoded = match &mut self.decoder {
+            Some(decoder) => decoder.decode(record).map_err(|error| error.to_string())?,
+            None => None,
+        };
+        let context = Context {
+            topic: &entry.topic,
+            stored: Some((entry, publish_time)),
+        };
+        let record = decoded.as_ref().unwrap_or(record);
+        Ok(match (self.transformer.apply(record, context)?, decoded) {
+            (Outcome::Unchanged, Some(decoded)) => Outcome::Changed(decoded, Applied::default()),
+            (outcome, _) => outcome,
+        })
     }
 }

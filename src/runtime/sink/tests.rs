@@ -24,6 +24,7 @@ fn delivery(record: Record) -> Delivery {
             record,
         }],
         damage: None,
+        publish_time: 0,
         replayed: false,
     }
 }

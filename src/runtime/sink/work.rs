@@ -14,9 +14,10 @@ use super::position::Position;
 use super::preparation::Preparation;
 use super::queue::{Parcel, Queue, Tag};
 use super::window::Window;
-use crate::runtime::dead_letter::{DeadLetter, detach};
+use crate::runtime::dead_letter::{DeadLetter, detach, partition_name};
 use crate::runtime::monitor::Side;
 use crate::runtime::ports::Delivery;
+use crate::runtime::transform::{OnError, Outcome as Prepared};
 use crate::runtime::{Backoff, Error, Monitor, SinkFlow};
 
 /// A record that has been retried this often shows the sink as stalled.
@@ -31,7 +32,11 @@ pub struct Work<'a> {
     name: &'a str,
     flow: &'a SinkFlow,
     sink: &'a dyn Sink,
-    preparation: Preparation,
+    preparation: Preparation<'a>,
+    /// When the delivery that is being admitted was published.
+    publish_time: u64,
+    /// Set by a record that cannot be prepared, when the settings say to stop at one.
+    halted: bool,
     monitor: &'a Monitor,
     /// What the target stores, for a sink that stores its position.
     position: Option<Position>,
@@ -59,7 +64,9 @@ impl<'a> Work<'a> {
             name: setup.name,
             flow: setup.flow,
             sink: setup.sink,
-            preparation: Preparation::new(setup.sink),
+            preparation: Preparation::new(setup.sink, &setup.flow.transforms),
+            publish_time: 0,
+            halted: false,
             monitor: setup.monitor,
             position,
             retries: BTreeMap::new(),
@@ -71,7 +78,8 @@ impl<'a> Work<'a> {
     }
 
     pub fn wants_input(&self) -> bool {
-        !self.queue.has_full_batch()
+        !self.halted
+            && !self.queue.has_full_batch()
             && self.window.has_room(self.outbox.waiting_bytes())
             && self.window.letters() < UNACKNOWLEDGED_LETTERS
     }
@@ -83,7 +91,11 @@ impl<'a> Work<'a> {
         }
         for delivery in deliveries {
             let number = self.window.admit(&delivery, self.successful_writes);
+            self.publish_time = delivery.publish_time;
             for message in delivery.messages {
+                if self.halted {
+                    return;
+                }
                 let (entry, index) = (delivery.entry.clone(), message.index);
                 let origin = Origin { entry, index };
                 let tag = Tag {
@@ -117,9 +129,23 @@ impl<'a> Work<'a> {
     }
 
     fn enqueue(&mut self, mut record: Record, origin: Origin, tag: Tag) {
-        match self.preparation.apply(&record) {
-            Ok(None) => {}
-            Ok(Some(prepared)) => {
+        match self
+            .preparation
+            .apply(&record, &origin.entry, self.publish_time)
+        {
+            Ok(Prepared::Unchanged) => {}
+            Ok(Prepared::Dropped) => {
+                self.monitor.edit(|report| report.ignored += 1);
+                return self.window.finish(&tag);
+            }
+            Err(reason) if self.flow.transforms.on_error == OnError::Stall => {
+                self.halted = true;
+                let topic = partition_name(&origin.entry);
+                let cause =
+                    format!("errors.tolerance is none, and a record of {topic} fails: {reason}");
+                return self.monitor.stall(Side::Target, &cause);
+            }
+            Ok(Prepared::Changed(prepared, _)) => {
                 let original = std::mem::replace(&mut record, prepared);
                 self.window.keep_original(&tag, original, &record);
             }
@@ -227,7 +253,7 @@ impl<'a> Work<'a> {
             Outcome::Refused(verdict) => self.judge(parcel, vec![verdict], position),
             Outcome::Each(verdicts) => self.judge(parcel, verdicts, position),
         }
-        if was_stalled && self.stuck == 0 {
+        if was_stalled && self.stuck == 0 && !self.halted {
             self.monitor.clear(Side::Target);
         }
         Ok(())

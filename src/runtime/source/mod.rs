@@ -6,8 +6,8 @@ mod splits;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ml_pulsar_sdk::Source;
 use ml_pulsar_sdk::source::Page;
+use ml_pulsar_sdk::{Key, Record, Source};
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -16,8 +16,12 @@ use tokio_util::sync::CancellationToken;
 pub(super) use self::checkpoint::Checkpoint;
 use self::splits::{Reading, Splits};
 use super::backoff::Patience;
+use super::encode::Encoder;
+use super::monitor::Side;
 use super::ports::Output;
+use super::transform::OnError;
 use super::{Error, Guarantee, Monitor, Orders, Schedule};
+use crate::broker;
 
 /// A commit costs the broker as much as thousands of records, so a busy source commits this often,
 /// and one that has fallen quiet does so sooner.
@@ -27,6 +31,7 @@ const COMMIT_WHEN_QUIET_FOR: Duration = Duration::from_millis(50);
 const PAGES_AHEAD: usize = 4;
 /// Timers ignore changes of the wall clock, so it is read again this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+const LONGEST_KEY_SHOWN: usize = 200;
 
 pub(super) struct Driver<'a> {
     pub source: &'a dyn Source,
@@ -34,6 +39,8 @@ pub(super) struct Driver<'a> {
     pub checkpoint: Checkpoint,
     pub guarantee: Guarantee,
     pub schedule: Option<&'a Schedule>,
+    pub encoder: Encoder<'a>,
+    pub on_error: OnError,
     /// Above 1, it replaces the source's own number of concurrent splits.
     pub parallelism: u32,
     pub orders: watch::Receiver<Orders>,
@@ -146,19 +153,64 @@ impl Driver<'_> {
     async fn publish_page(
         &mut self,
         split: usize,
-        Page { records, position }: Page,
+        Page {
+            mut records,
+            position,
+        }: Page,
         mut uncommitted: usize,
     ) -> Result<usize, Error> {
+        let received = records.len();
+        if let Err(cause) = self.encode(&mut records) {
+            // Reading the page again would give the same record.
+            self.commit(uncommitted).await?;
+            self.monitor.stall(Side::Target, &cause);
+            self.stop.cancelled().await;
+            return Ok(0);
+        }
+        // Before the position moves, and without leaving records to be published again at each try.
+        for alike in records.chunk_by(|one, next| one.schema == next.schema) {
+            if let Err(error) = self.output.register_schema(&alike[0].schema).await {
+                if let Error::Broker(broker::Error::IncompatibleSchema { .. }) = error {
+                    self.commit(uncommitted).await?;
+                }
+                return Err(error);
+            }
+        }
         self.checkpoint.advance(split, position, records.len());
+        if received > 0 {
+            self.monitor.count_received(received);
+        }
         if records.is_empty() {
             return Ok(uncommitted);
         }
-        self.monitor.count_received(records.len());
         if self.guarantee == Guarantee::AtMostOnce {
             self.commit(std::mem::take(&mut uncommitted)).await?;
         }
         self.output.publish(&records).await?;
         Ok(uncommitted + records.len())
+    }
+
+    /// Leaves the records that are to be published, or says why the source cannot go on.
+    fn encode(&mut self, records: &mut Vec<Record>) -> Result<(), String> {
+        let (received, mut obstacle) = (records.len(), None);
+        records.retain_mut(|record| {
+            self.encoder.encode(record).unwrap_or_else(|reason| {
+                let key = record.key.as_ref().map(Key::as_bytes).unwrap_or_default();
+                let key = String::from_utf8_lossy(&key[..key.len().min(LONGEST_KEY_SHOWN)]);
+                let cause = format!("the record {key:?} cannot be published: {reason}");
+                match self.on_error {
+                    OnError::GoOn => self.monitor.edit(|it| it.connector_errors.note(&cause)),
+                    OnError::Keep | OnError::Stall => _ = obstacle.get_or_insert(cause),
+                }
+                false
+            })
+        });
+        if let Some(cause) = obstacle {
+            return Err(format!("{cause}; errors.tolerance=all would drop it"));
+        }
+        let dropped = (received - records.len()) as u64;
+        self.monitor.edit(|report| report.ignored += dropped);
+        Ok(())
     }
 
     async fn commit(&mut self, records: usize) -> Result<(), Error> {

@@ -1,5 +1,6 @@
 //! Publishes the documents that match a query, or the rows of an Optic plan.
 
+mod definition;
 mod documents;
 mod forest;
 mod optic;

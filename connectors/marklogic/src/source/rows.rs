@@ -8,6 +8,7 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::definition::Definition;
 use super::optic::{Optic, Selection};
 use super::table::{Row, Table, is_named};
 use super::ties::{REMEMBERED, Ties};
@@ -191,6 +192,10 @@ impl Source for RowSource {
         self.notices.clone()
     }
 
+    fn describes_records(&self) -> bool {
+        !self.settings.column_types
+    }
+
     async fn open(&self) -> Result<(), Fault> {
         self.client.check().await?;
         self.order(&self.sample(&self.optic).await?).map(drop)
@@ -233,6 +238,7 @@ impl Source for RowSource {
                 count: self.batch_size,
                 is_finished: run.order.is_empty(),
                 run,
+                definition: Definition::default(),
             })
         }))
     }
@@ -245,6 +251,7 @@ struct RowReader<'a> {
     /// How many rows fit in a page, going by the last one.
     count: usize,
     is_finished: bool,
+    definition: Definition,
 }
 
 impl RowReader<'_> {
@@ -295,9 +302,12 @@ impl Reader for RowReader<'_> {
         self.is_finished = table.rows.len() < self.count;
         self.count = fitting_count(table.rows.len(), table.bytes, self.source.batch_size);
         let mut records = Vec::with_capacity(table.rows.len());
+        let is_described = self.source.describes_records();
+        let schema = is_described.then(|| self.definition.of(&table.rows));
         for row in table.rows {
             let value = self.incremental_value(&row)?;
-            let record = row.record(&self.source.settings)?;
+            let mut record = row.record(&self.source.settings)?;
+            record.schema.clone_from(&schema);
             if self
                 .position
                 .ties

@@ -70,6 +70,12 @@ impl Row {
         }
     }
 
+    /// The name and type of each column that has a value.
+    pub fn types(&self) -> impl Iterator<Item = (&str, &str)> {
+        let cells = self.0.iter().filter(|(_, cell)| cell.value.is_some());
+        cells.map(|(name, cell)| (name.as_str(), cell.kind.as_str()))
+    }
+
     pub fn record(&self, settings: &OpticSettings) -> serde_json::Result<Record> {
         let key = settings.key_column.as_ref().and_then(|written| {
             match self.value(self.0.keys().find(|name| is_named(name, written))?)? {

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ml_pulsar_sdk::Times;
 use num_bigint::{BigInt, Sign};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::types::{Binary, Type, Types};
@@ -125,6 +126,15 @@ fn put_binary(json: &mut Vec<u8>, bytes: &[u8], form: Binary) -> Result<(), Unde
         Binary::Base64 => put(json, &BASE64_STANDARD.encode(bytes)),
         Binary::Uuid => put(json, &Uuid::from_slice(bytes).map_err(mismatch)?),
         Binary::Decimal { scale } => put_decimal(json, bytes, scale),
+        Binary::Duration => {
+            let mut parts = Input(bytes);
+            let mut next = || parts.array().map(u32::from_le_bytes);
+            let (months, days, millis) = (next()?, next()?, next()?);
+            put(
+                json,
+                &json!({"months": months, "days": days, "milliseconds": millis}),
+            )
+        }
         Binary::BigDecimal => {
             let mut parts = Input(bytes);
             put_decimal(json, parts.sized()?, parts.long()?)
@@ -132,7 +142,7 @@ fn put_binary(json: &mut Vec<u8>, bytes: &[u8], form: Binary) -> Result<(), Unde
     }
 }
 
-fn put_decimal(json: &mut Vec<u8>, unscaled: &[u8], scale: i64) -> Result<(), Undecodable> {
+pub fn put_decimal(json: &mut Vec<u8>, unscaled: &[u8], scale: i64) -> Result<(), Undecodable> {
     if unscaled.len() > MAX_DECIMAL_BYTES {
         return Err(mismatch(format!(
             "a decimal passes {MAX_DECIMAL_BYTES} bytes"

@@ -6,6 +6,7 @@
 mod datum;
 mod types;
 
+pub use datum::put_decimal;
 pub use types::Types;
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ pub enum Type {
 pub enum Binary {
     Base64,
     Uuid,
+    Duration,
     Decimal {
         scale: i64,
     },
@@ -161,6 +162,7 @@ fn binary(logical: &str, schema: &Value) -> Binary {
         },
         "big-decimal" => Binary::BigDecimal,
         "uuid" if schema["size"] == 16 => Binary::Uuid,
+        "duration" if schema["size"] == 12 => Binary::Duration,
         _ => Binary::Base64,
     }
 }

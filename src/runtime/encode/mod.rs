@@ -1,0 +1,103 @@
+//! Turns a source's records into what its topic is to hold: transformed, and under one schema type.
+
+mod rows;
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use ml_pulsar_sdk::{Record, Schema, Times};
+use serde_json::value::RawValue;
+
+use self::rows::Rows;
+use super::SchemaType;
+use super::json::not_json;
+use super::transform::{Applied, Context, Outcome, Transformer, Transforms};
+
+/// Java's readers of JSON give all of a value, whichever fields its schema lists.
+const ANY_JSON: &str = r#"{"type":"record","name":"Document","fields":[]}"#;
+
+pub struct Encoder<'a> {
+    schema_type: SchemaType,
+    /// That of records which have no definition.
+    plain: Option<Arc<Schema>>,
+    topic: &'a str,
+    transformer: Transformer<'a>,
+    /// For the latest schema that came in. `None` where transforms leave no definition.
+    layouts: (Option<Arc<Schema>>, HashMap<Applied, Option<Rows>>),
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(schema_type: SchemaType, transforms: &'a Transforms, topic: &'a str) -> Self {
+        Self {
+            schema_type,
+            plain: match schema_type {
+                SchemaType::Bytes | SchemaType::Avro => None,
+                SchemaType::Text => Some(Arc::new(Schema::Text)),
+                SchemaType::Json => Some(Arc::new(Schema::Json(ANY_JSON.into()))),
+            },
+            topic,
+            transformer: Transformer::new(transforms, Times::Text),
+            layouts: Default::default(),
+        }
+    }
+
+    /// `false` when a filter drops the record. After an error it is as it was.
+    pub fn encode(&mut self, record: &mut Record) -> Result<bool, String> {
+        if self.layouts.0 != record.schema {
+            self.layouts = (record.schema.clone(), HashMap::default());
+        }
+        let (topic, stored) = (self.topic, None);
+        match self.transformer.apply(record, Context { topic, stored })? {
+            Outcome::Dropped => return Ok(false),
+            Outcome::Unchanged => self.encode_value(record, Applied::default())?,
+            Outcome::Changed(mut changed, applied) => {
+                self.encode_value(&mut changed, applied)?;
+                *record = changed;
+            }
+        }
+        Ok(true)
+    }
+
+    fn encode_value(&mut self, record: &mut Record, applied: Applied) -> Result<(), String> {
+        let blame = |complaint| format!("schemaType: the value {complaint}");
+        let schema_type = self.schema_type;
+        if let Some(rows) = self.rows(applied)? {
+            let value = record.value.as_deref().map(|json| rows.encode(json));
+            record.value = value.transpose().map_err(blame)?.map(Into::into);
+            record.schema = Some(rows.schema.clone());
+            return Ok(());
+        }
+        let checked = match (schema_type, record.value.as_deref()) {
+            (SchemaType::Avro, _) => Err("has no definition of its fields".to_owned()),
+            (SchemaType::Bytes, _) | (_, None) => Ok(()),
+            (SchemaType::Text, Some(text)) => match std::str::from_utf8(text) {
+                Ok(_) => Ok(()),
+                Err(_) => Err("is not UTF-8 text".to_owned()),
+            },
+            (SchemaType::Json, Some(json)) => serde_json::from_slice::<&RawValue>(json)
+                .map(drop)
+                .map_err(not_json),
+        };
+        checked.map_err(blame)?;
+        record.schema.clone_from(&self.plain);
+        Ok(())
+    }
+
+    fn rows(&mut self, applied: Applied) -> Result<Option<&Rows>, String> {
+        let (schema, layouts) = (self.layouts.0.as_deref(), &mut self.layouts.1);
+        let (SchemaType::Json | SchemaType::Avro, Some(Schema::Json(definition))) =
+            (self.schema_type, schema)
+        else {
+            return Ok(None);
+        };
+        if let Entry::Vacant(slot) = layouts.entry(applied) {
+            let unusable = |complaint| format!("schemaType: the definition {complaint}");
+            let (name, mut types) = rows::parse(definition).map_err(unusable)?;
+            let is_described = self.transformer.reshape(&mut types, applied);
+            let rows = is_described.then(|| Rows::new(&name, &types, self.schema_type));
+            slot.insert(rows.transpose().map_err(unusable)?);
+        }
+        Ok(layouts.get(&applied).and_then(Option::as_ref))
+    }
+}

@@ -1,0 +1,125 @@
+//! Takes one level of JSON apart as text, so that digits and the order of members are kept.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// Each member's name, and its value as JSON text.
+#[derive(Debug, Default)]
+pub struct Object<'a>(pub Vec<(Cow<'a, str>, Cow<'a, str>)>);
+
+impl<'a> Object<'a> {
+    /// The error completes a sentence about the text, and quotes none of it.
+    pub fn parse(json: &'a [u8]) -> Result<Self, String> {
+        if !json.trim_ascii_start().starts_with(b"{") {
+            return Err("is not a JSON object".into());
+        }
+        serde_json::from_slice(json).map_err(not_json)
+    }
+
+    /// Of members with one name, the last counts.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let member = self.0.iter().rfind(|(other, _)| other == name);
+        member.map(|(_, value)| &**value)
+    }
+
+    /// Replaces a member where it stands, or adds it at the end.
+    pub fn set(&mut self, name: &'a str, json: impl Into<Cow<'a, str>>) {
+        match self.0.iter_mut().rfind(|(other, _)| other == name) {
+            Some((_, value)) => *value = json.into(),
+            None => self.0.push((name.into(), json.into())),
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        let sizes = self.0.iter().map(|(name, value)| name.len() + value.len());
+        let mut json = String::with_capacity(sizes.sum::<usize>() + 4 * self.0.len() + 2);
+        json.push('{');
+        for (place, (name, value)) in self.0.iter().enumerate() {
+            let comma = if place == 0 { "" } else { "," };
+            match name.contains(|it| matches!(it, '"' | '\\' | '\0'..' ')) {
+                true => json.extend([comma, &quote(name), ":", value]),
+                false => json.extend([comma, "\"", name, "\":", value]),
+            }
+        }
+        json.push('}');
+        json
+    }
+}
+
+pub fn not_json(error: serde_json::Error) -> String {
+    format!("is not JSON: {error}")
+}
+
+pub fn quote(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+/// What a JSON string says. Any other JSON is its own text.
+pub fn unquote(json: &str) -> Result<Cow<'_, str>, String> {
+    match json.starts_with('"') {
+        true => serde_json::from_str(json).map(Cow::Owned).map_err(not_json),
+        false => Ok(json.into()),
+    }
+}
+
+/// Rewrites each item of an array.
+pub fn map_items(
+    array: &str,
+    rewrite: impl Fn(&str) -> Result<String, String>,
+) -> Result<String, String> {
+    let items: Vec<&RawValue> = serde_json::from_str(array).map_err(not_json)?;
+    let items: Result<Vec<_>, _> = items.iter().map(|item| rewrite(item.get())).collect();
+    Ok(format!("[{}]", items?.join(",")))
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut parser: A) -> Result<Self, A::Error> {
+        #[derive(Deserialize)]
+        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        while let Some((Name(name), value)) = parser.next_entry::<_, &RawValue>()? {
+            self.0.push((name, value.get().into()));
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn an_object_is_written_as_it_was_read(
+            members in prop::collection::vec(("(?s).{0,4}", r"-?[1-9][0-9]{0,40}\.[0-9]{1,9}0"), 0..5),
+        ) {
+            let members = members.iter().map(|(name, digits)| format!("{}:{digits}", quote(name)));
+            let json = format!("{{{}}}", members.collect::<Vec<_>>().join(","));
+            prop_assert_eq!(&Object::parse(json.as_bytes()).unwrap().to_json(), &json);
+        }
+    }
+}
