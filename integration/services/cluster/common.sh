@@ -23,7 +23,7 @@ use_broker() {
 
 # run CLASS ARGUMENT...: becomes that Java program.
 run() {
-  exec java -Xmx512m -XX:MaxDirectMemorySize=512m "${jvm[@]}" -cp "$class_path" "$@"
+  exec "${PULSAR_JAVA_HOME:+$PULSAR_JAVA_HOME/bin/}java" -Xmx512m -XX:MaxDirectMemorySize=512m "${jvm[@]}" -cp "$class_path" "$@"
 }
 
 # configure FILE...: merges those files of this folder and extra.conf into server.conf.
