@@ -17,6 +17,7 @@ from harness.paths import SERVICES
 from harness.ports import free_port
 from harness.process import Process
 
+SERVER = os.environ.get("SEARCH_SERVER", "")
 USER, PASSWORD = "elastic", "search-secret"
 
 
@@ -31,7 +32,7 @@ class Search(Process):
         folder = Path(tempfile.mkdtemp(prefix="search-", dir="/tmp"))
         self.port = free_port(2)
         self.url = f"http://127.0.0.1:{self.port}"
-        self.checks_logins = not os.environ.get("SEARCH_SERVER", "").startswith("opensearch")
+        self.checks_logins = not SERVER.startswith("opensearch")
         command = [SERVICES / "elasticsearch" / "start", folder, self.port]
         super().__init__(command, folder, {"ELASTIC_PASSWORD": PASSWORD, **(env or {})})
 
@@ -55,8 +56,8 @@ class Search(Process):
         return {"elasticSearchUrl": self.url, "username": USER, "password": PASSWORD} | more
 
     def hits(self, indices: str) -> list[Any]:
-        self.call("POST", f"{indices}/_refresh?ignore_unavailable")
-        found = self.call("GET", f"{indices}/_search?size=10000&ignore_unavailable")
+        self.call("POST", f"{indices}/_refresh?ignore_unavailable=true")
+        found = self.call("GET", f"{indices}/_search?size=10000&ignore_unavailable=true")
         return list(found["hits"]["hits"])
 
     def documents(self, index: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from harness import Message, free_port, unique, wait_until
 from harness.certificates import Certificates
 from harness.conformance import conform, example, outage_of
 from harness.java_instance import JavaElasticsearchSink
-from harness.search import Gateway, Search
+from harness.search import SERVER, Gateway, Search
 
 NUMBERED = {"mappings": {"properties": {"id": {"type": "long"}}}}
 MISFIT = b'{"id": "many"}'
@@ -226,6 +226,7 @@ def test_deleting_what_is_not_there_succeeds(search, index, start_sink):
     assert (ids(search, index), sink.total("numWrittenToSink")) == ([1], 5)
 
 
+@pytest.mark.skipif(SERVER.startswith("elasticsearch-7"), reason="its test build has no streams")
 @pytest.mark.parametrize("create", [False, True])
 def test_a_data_stream_takes_each_message_once(search, index, start_sink, start_proxy, create):
     search.call("PUT", f"_index_template/{index}", {"index_patterns": [index], "data_stream": {}})
