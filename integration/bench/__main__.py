@@ -6,12 +6,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import vespa
+from bench import elasticsearch, vespa
 from bench.cases import CRAWL_DELAY_MS, JAVA, OURS, RECORD_BYTES, Bench
 from bench.measure import Result
 from harness import Standalone
 
-CASES = ("sink", "crawl", "source", "vespa")
+CASES = ("sink", "crawl", "source", "vespa", "elasticsearch")
 FLAT_MIB = 2
 
 # A broker that is not the bottleneck sooner than it must be: the optimizing compiler, reading
@@ -33,8 +33,18 @@ class Goal:
     cpu_share: float = 0.1
 
 
-GOALS = {"sink": Goal(3, 32), "source": Goal(2, 48), "vespa": Goal(1, 48, 1 / 3)}
-RUNS = {"sink": Bench.sink, "source": Bench.source, "vespa": vespa.feed}
+GOALS = {
+    "sink": Goal(3, 32),
+    "source": Goal(2, 48),
+    "vespa": Goal(1, 48, 1 / 3),
+    "elasticsearch": Goal(1, 48),
+}
+RUNS = {
+    "sink": Bench.sink,
+    "source": Bench.source,
+    "vespa": vespa.feed,
+    "elasticsearch": elasticsearch.index,
+}
 
 
 def arguments() -> argparse.Namespace:

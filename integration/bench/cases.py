@@ -80,7 +80,7 @@ class Bench:
         return self.pulsar.namespace()
 
     @cached_property
-    def _backlog(self) -> str:
+    def backlog(self) -> str:
         topic = self.namespace.create_topic("orders")
         self.pulsar.subscribe(topic, "keeps-the-backlog")
         self.pulsar.publish(topic, padded_json(self.warm_up + self.records))
@@ -97,10 +97,10 @@ class Bench:
         settings = target.settings(**SINK_SETTINGS | self.tuning[side])
         if side == JAVA:
             folder = self.folder / unique(side)
-            with JavaSink(folder, self.pulsar, self._backlog, folder.name, settings) as sink:
+            with JavaSink(folder, self.pulsar, self.backlog, folder.name, settings) as sink:
                 yield sink
         else:
-            flags = ("--inputs", self._backlog, "--subs-position", "Earliest")
+            flags = ("--inputs", self.backlog, "--subs-position", "Earliest")
             with self.ours("sinks", *flags, "--sink-config", settings) as ours:
                 yield ours.host
 
