@@ -3,6 +3,7 @@
 import argparse
 import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from bench.cases import CRAWL_DELAY_MS, JAVA, OURS, RECORD_BYTES, Bench
 from bench.measure import Result
 from harness import Standalone
 
-CASES = ("sink", "crawl", "source", "vespa", "elasticsearch")
+CASES = ("sink", "sink-original", "crawl", "source", "vespa", "elasticsearch")
 FLAT_MIB = 2
 
 # A broker that is not the bottleneck sooner than it must be: the optimizing compiler, reading
@@ -35,12 +36,14 @@ class Goal:
 
 GOALS = {
     "sink": Goal(3, 32),
+    "sink-original": Goal(3, 32),
     "source": Goal(2, 48),
     "vespa": Goal(1, 48, 1 / 3),
     "elasticsearch": Goal(1, 48),
 }
-RUNS = {
+RUNS: dict[str, Callable[[Bench, str], Result]] = {
     "sink": Bench.sink,
+    "sink-original": Bench.sink_like_original,
     "source": Bench.source,
     "vespa": vespa.feed,
     "elasticsearch": elasticsearch.index,

@@ -42,13 +42,18 @@ class Bench:
     tuning: dict[str, dict[str, object]]
     """Connector settings of each side."""
 
-    def sink(self, side: str) -> Result:
+    def sink(self, side: str, tuning: dict[str, object] | None = None) -> Result:
         total = self.warm_up + self.records
-        with StandIn("--counting") as target, self._sink(side, target) as sink:
+        with StandIn("--counting") as target, self._sink(side, target, tuning) as sink:
             meter = self._meter(sink, target, lambda: int(target.counters()["documents"]))
             result = meter.between(meter.sample_at(self.warm_up), meter.sample_at(total))
             meter.expect(total)
             return result
+
+    def sink_like_original(self, side: str) -> Result:
+        """The same, but the Java side builds its requests as pulsar-io-marklogic does."""
+        java = {"likeOriginal": True, **self.tuning[JAVA]}
+        return self.sink(side, java if side == JAVA else None)
 
     def crawl(self, seconds: int) -> list[float]:
         """Our resident MiB, second by second, while the target is slow; last comes the peak."""
@@ -93,8 +98,10 @@ class Bench:
         return Meter(connector, self.pulsar.pid, target.process.pid, arrived)
 
     @contextmanager
-    def _sink(self, side: str, target: StandIn) -> Iterator[Process]:
-        settings = target.settings(**SINK_SETTINGS | self.tuning[side])
+    def _sink(
+        self, side: str, target: StandIn, tuning: dict[str, object] | None = None
+    ) -> Iterator[Process]:
+        settings = target.settings(**SINK_SETTINGS | (tuning or self.tuning[side]))
         if side == JAVA:
             folder = self.folder / unique(side)
             with JavaSink(folder, self.pulsar, self.backlog, folder.name, settings) as sink:

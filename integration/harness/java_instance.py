@@ -128,5 +128,5 @@ class JavaSource(JavaInstance):
 
 
 def _connector(name: str, settings: Mapping[str, object]) -> dict[str, str]:
-    configs = {"dmsdkBatchSize": 1000, "dmsdkThreadCount": 4, **settings}
+    configs = {"dmsdkBatchSize": 1000, "dmsdkThreadCount": 8, **settings}
     return {"className": f"peer.{name}", "typeClassName": "[B", "configs": json.dumps(configs)}

@@ -6,7 +6,9 @@ import com.marklogic.client.datamovement.WriteBatcher;
 import com.marklogic.client.io.BytesHandle;
 import com.marklogic.client.io.DocumentMetadataHandle;
 import com.marklogic.client.io.Format;
+import com.marklogic.client.io.StringHandle;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.Timer;
 import java.util.TimerTask;
@@ -31,6 +33,8 @@ public final class WriteBatcherSink implements Sink<byte[]> {
   private String prefix;
   private String suffix;
   private String idPointer;
+  private String[] collections;
+  private boolean likeOriginal;
 
   @Override
   public void open(Map<String, Object> config, SinkContext context) {
@@ -46,10 +50,11 @@ public final class WriteBatcherSink implements Sink<byte[]> {
             .withBatchSize(settings.number("dmsdkBatchSize"))
             .withThreadCount(settings.number("dmsdkThreadCount"))
             .onBatchFailure((batch, error) -> error.printStackTrace());
-    String collections = settings.text("mlDocumentCollections");
-    if (!collections.isEmpty()) {
-      batcher.withDefaultMetadata(
-          new DocumentMetadataHandle().withCollections(collections.split(",")));
+    String names = settings.text("mlDocumentCollections");
+    collections = names.isEmpty() ? new String[0] : names.split(",");
+    likeOriginal = Boolean.parseBoolean(settings.text("likeOriginal"));
+    if (collections.length > 0 && !likeOriginal) {
+      batcher.withDefaultMetadata(metadata());
     }
     manager.startJob(batcher);
 
@@ -72,9 +77,19 @@ public final class WriteBatcherSink implements Sink<byte[]> {
         idPointer.isEmpty()
             ? UUID.randomUUID().toString()
             : json.readTree(content).at(idPointer).asText();
-    batcher.add(prefix + id + suffix, new BytesHandle(content).withFormat(Format.JSON));
+    String uri = prefix + id + suffix;
+    if (likeOriginal) {
+      // pulsar-io-marklogic decodes each payload, and gives each document its own metadata.
+      batcher.add(uri, metadata(), new StringHandle(new String(content, StandardCharsets.UTF_8)));
+    } else {
+      batcher.add(uri, new BytesHandle(content).withFormat(Format.JSON));
+    }
     busy.lazySet(true);
     record.ack();
+  }
+
+  private DocumentMetadataHandle metadata() {
+    return new DocumentMetadataHandle().withCollections(collections);
   }
 
   @Override
