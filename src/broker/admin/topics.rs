@@ -62,12 +62,37 @@ impl Admin {
         let path = topic_path(topic)?;
         let no_ttl = Call::new(Method::POST, format!("{path}/messageTTL?messageTTL=0"));
         self.run(&no_ttl).await?;
+        self.await_policy(topic, "messageTTL", "", 0).await?;
         for kind in ["destination_storage", "message_age"] {
             let path = format!("{path}/backlogQuota?backlogQuotaType={kind}");
             let none = json!({"limitSize": -1, "limitTime": -1, "policy": "producer_request_hold"});
             self.post(path, none).await?;
+            let limit = format!("/{kind}/limitSize");
+            self.await_policy(topic, "backlogQuotaMap", &limit, -1)
+                .await?;
         }
         Ok(())
+    }
+
+    /// Pulsar 3.3 applies a change to its cached copy of a topic's policies, so one that comes too
+    /// soon undoes the one before it.
+    async fn await_policy(
+        &self,
+        topic: &TopicName,
+        policy: &str,
+        at: &str,
+        value: i64,
+    ) -> Result<()> {
+        let path = format!("{}/{policy}", topic_path(topic)?);
+        once_ready(|| async {
+            let stored: Value = self.get(path.clone()).await?;
+            let is_stored = stored.pointer(at).is_some_and(|it| *it == value);
+            is_stored.then_some(()).ok_or_else(|| Error::NotReady {
+                subject: topic.to_string(),
+                cause: format!("its {policy} has not changed yet"),
+            })
+        })
+        .await
     }
 
     /// What each of these partitions knows of a transaction. They must be loaded.
