@@ -1,5 +1,6 @@
 """What a broker may do to a connector's topics, though nothing has crashed."""
 
+import itertools
 import threading
 
 import pytest
@@ -86,9 +87,11 @@ def test_dead_letters_outlast_policies_that_their_namespace_gets_later(
     pulsar.publish(topic, [b"{"])
     wait_until(lambda: sink.total("numDeadLetters") == 1, "the dead letter")
 
+    seconds = itertools.cycle([1, 2])
+
     def has_expired():
-        # The broker looks for old messages whenever a policy is set.
-        pulsar.admin("POST", f"namespaces/{namespace}/messageTTL", 1)
+        # The broker looks for old messages whenever the TTL changes.
+        pulsar.admin("POST", f"namespaces/{namespace}/messageTTL", next(seconds))
         return pulsar.backlog(topic, "witness") == 0
 
     def is_listed():
