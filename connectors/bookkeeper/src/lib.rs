@@ -1,0 +1,1 @@
+//! The BookKeeper source and sink of ml-pulsar.

@@ -1,0 +1,1 @@
+//! The file source and sink and the data generator of ml-pulsar.

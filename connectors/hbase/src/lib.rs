@@ -1,0 +1,1 @@
+//! The HBase sink of ml-pulsar.

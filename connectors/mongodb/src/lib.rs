@@ -1,0 +1,1 @@
+//! The MongoDB change capture source of ml-pulsar.

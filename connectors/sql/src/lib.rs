@@ -1,0 +1,1 @@
+//! The SQL source and sinks of ml-pulsar.

@@ -1,0 +1,1 @@
+//! What the HBase and BookKeeper clients of ml-pulsar share.
