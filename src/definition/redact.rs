@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use ml_pulsar_sdk::settings::Secret;
-use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Repeats, Verdict};
+use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Owner, Repeats, Verdict};
 use ml_pulsar_sdk::source::{Page, Plan};
 use ml_pulsar_sdk::{Decoding, Fault, Origin, Record, Sink, Source, async_trait};
 use serde_json::Value;
@@ -108,8 +108,12 @@ impl Sink for Redacted<dyn Sink> {
         self.0.decoding()
     }
 
-    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+    async fn open(&self) -> Result<(), Fault> {
         self.0.open().await.map_err(|fault| self.fault(&fault))
+    }
+
+    async fn claim(&self, owner: &Owner) -> Result<Option<Vec<u8>>, Fault> {
+        self.0.claim(owner).await.map_err(|f| self.fault(&f))
     }
 
     fn identify(&self, record: &Record, origin: &Origin) -> Result<String, String> {
@@ -154,6 +158,11 @@ impl Source for Redacted<dyn Source> {
 
     async fn open(&self) -> Result<(), Fault> {
         self.0.open().await.map_err(|fault| self.fault(&fault))
+    }
+
+    async fn why_it_repeats(&self) -> Result<Option<String>, Fault> {
+        let why = self.0.why_it_repeats().await.map_err(|f| self.fault(&f))?;
+        Ok(why.map(|why| self.1.redact(&why)))
     }
 
     async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault> {

@@ -98,7 +98,7 @@ impl DeadLetter {
 
     /// The partition that the record came from.
     pub fn topic(&self) -> String {
-        partition_name(&self.origin.entry)
+        self.origin.entry.partition_name()
     }
 
     /// `ledger:entry:partition`, and `:index` within a batch.
@@ -120,13 +120,6 @@ pub fn enclose_schema(letter: &mut Record) {
 
 fn is_added(property: &str) -> bool {
     ADDED.contains(&property)
-}
-
-pub fn partition_name(entry: &EntryOrigin) -> String {
-    match entry.partition {
-        Some(index) => format!("{}-partition-{index}", entry.topic),
-        None => entry.topic.to_string(),
-    }
 }
 
 /// Copies the value out of the buffer it arrived in, so that keeping it does not keep that.
@@ -155,6 +148,7 @@ mod tests {
                 properties: vec![(REAL_TOPIC.into(), "the record's own".into())],
                 event_time: Some(5),
                 schema: Some(Arc::new(ml_pulsar_sdk::Schema::Text)),
+                destination: None,
             },
             origin: Origin { entry, index },
             reason: "not JSON".into(),

@@ -17,6 +17,8 @@ pub struct Record {
     pub event_time: Option<u64>,
     /// `None` is plain bytes. Records of one schema should share one `Arc`.
     pub schema: Option<Arc<Schema>>,
+    /// The topic that a source's record goes to, in place of the source's own.
+    pub destination: Option<Arc<String>>,
 }
 
 impl Record {
@@ -63,6 +65,16 @@ pub struct EntryOrigin {
     pub sequence: u64,
     /// Differs between any two entries, also across clusters.
     pub id: Uuid,
+}
+
+impl EntryOrigin {
+    /// The topic name with its partition suffix, if it has one.
+    pub fn partition_name(&self) -> String {
+        match self.partition {
+            Some(index) => format!("{}-partition-{index}", self.topic),
+            None => self.topic.to_string(),
+        }
+    }
 }
 
 impl Origin {

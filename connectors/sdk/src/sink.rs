@@ -22,9 +22,16 @@ pub trait Sink: Send + Sync {
     }
 
     /// Reaches the target and checks what can be checked without writing.
+    async fn open(&self) -> Result<(), Fault>;
+
+    /// Shuts out all earlier writers, and returns the last position stored for this incarnation.
     ///
-    /// A sink that [stores its position](Repeats::StoresPosition) returns the last one stored.
-    async fn open(&self) -> Result<Option<Vec<u8>>, Fault>;
+    /// Called after each `open` of a sink that [stores its position](Repeats::StoresPosition),
+    /// under `EFFECTIVELY_ONCE`. No write begun before it may land after it, not even a dropped one
+    /// of the same epoch. A claim below the highest epoch stored is a fault.
+    async fn claim(&self, _owner: &Owner) -> Result<Option<Vec<u8>>, Fault> {
+        Ok(None)
+    }
 
     /// Names what the record writes to, such as a document's URI, or says why it is rejected.
     ///
@@ -91,7 +98,18 @@ pub struct Item {
 pub struct Progress<'a> {
     /// The position after the batch's last record.
     pub position: &'a [u8],
-    /// Rises with each new owner of the sink. Refuse a write below the highest one stored.
+    /// As it was claimed. A write is a fault once a later claim has been made.
+    pub owner: &'a Owner,
+}
+
+/// Who writes for a sink that stores its position.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    /// The sink's `tenant/namespace/name`.
+    pub name: String,
+    /// Tells the sink from an earlier one of its name. Positions and epochs belong to it.
+    pub incarnation: Uuid,
+    /// Rises each time that another process takes the sink over.
     pub epoch: u64,
 }
 

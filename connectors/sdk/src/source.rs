@@ -26,6 +26,12 @@ pub trait Source: Send + Sync {
     /// Reaches the target and checks what can be checked without reading.
     async fn open(&self) -> Result<(), Fault>;
 
+    /// Why a split may repeat records when it resumes, such as a table without a unique key. Such
+    /// a source cannot be `EFFECTIVELY_ONCE`. Called after `open`.
+    async fn why_it_repeats(&self) -> Result<Option<String>, Fault> {
+        Ok(None)
+    }
+
     /// Decides what a new run reads. `previous` is the last finished run, with the final position
     /// of each split.
     async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault>;

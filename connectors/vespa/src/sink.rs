@@ -231,12 +231,12 @@ impl Sink for FeedSink {
         Decoding::Json(Times::Numbers)
     }
 
-    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+    async fn open(&self) -> Result<(), Fault> {
         if !self.settings.dry_run {
             let checked = self.client.check().await;
             checked.map_err(|error| Fault::from_error(&error))?;
         }
-        Ok(None)
+        Ok(())
     }
 
     /// A record without a document goes on to `write`, whose verdict can follow the settings.

@@ -116,6 +116,7 @@ impl Delivery {
             properties: properties(&metadata.properties),
             event_time: event_time(metadata.event_time),
             schema: None,
+            destination: None,
         };
         Message {
             index: None,
@@ -149,6 +150,7 @@ impl Delivery {
                 properties: properties(&member.properties),
                 event_time: event_time(member.event_time),
                 schema: None,
+                destination: None,
             };
             used += record.size() + MEMBER_BYTES;
             let index = Some(index);

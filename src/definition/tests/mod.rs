@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use ml_pulsar_sdk::settings::{Secret, Settings};
-use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Verdict};
+use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Owner, Verdict};
 use ml_pulsar_sdk::source::{Page, Plan};
 use ml_pulsar_sdk::{Connector, Fault, Origin, Record, Role, Sink, Source, async_trait};
 use serde_json::json;
@@ -95,7 +95,11 @@ impl Sink for Store {
     }
 
     /// Hands the password back, so that a test can see which one arrived.
-    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+    async fn open(&self) -> Result<(), Fault> {
+        Err(self.fault())
+    }
+
+    async fn claim(&self, _: &Owner) -> Result<Option<Vec<u8>>, Fault> {
         let password = self.password.as_ref().ok_or_else(|| self.fault())?;
         Ok(Some(password.expose().into()))
     }

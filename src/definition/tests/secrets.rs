@@ -15,7 +15,12 @@ fn built_sink(definition: &Definition, access: &Access) -> Arc<dyn Sink> {
 }
 
 fn password_of(definition: &Definition, access: &Access) -> String {
-    let password = block_on(built_sink(definition, access).open()).unwrap();
+    let owner = ml_pulsar_sdk::sink::Owner {
+        name: String::new(),
+        incarnation: uuid::Uuid::nil(),
+        epoch: 0,
+    };
+    let password = block_on(built_sink(definition, access).claim(&owner)).unwrap();
     String::from_utf8(password.unwrap()).unwrap()
 }
 

@@ -100,6 +100,7 @@ impl Decoder {
             properties: record.properties.clone(),
             event_time: record.event_time,
             schema: record.schema.clone(),
+            destination: record.destination.clone(),
         }))
     }
 

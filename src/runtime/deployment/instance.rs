@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use ml_pulsar_sdk::sink::Owner;
 use ml_pulsar_sdk::{Sink, Source};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -148,7 +149,8 @@ impl Runner<'_> {
         let opening = async {
             let (dead_letters, journal) = self.open_dead_letters(&session).await?;
             // After the takeover, so that no predecessor moves a stored position unnoticed.
-            let stored_position = monitor.insist(|| sink.open()).await;
+            let owner = journal.as_ref().map(|journal| &journal.owner);
+            let stored_position = monitor.insist(|| sink::open(sink, owner)).await;
             let pulse = Pulse::take();
             let partitions = share.partitions(&session, flow).await?;
             let consumer = deployment.subscribe(flow, &partitions).await?;
@@ -197,8 +199,11 @@ impl Runner<'_> {
         let mut taken = self.take_over(session, &partitions).await?;
         let recovered = sink::Recovered {
             checkpoint: taken.checkpoint()?,
-            incarnation: deployment.incarnation,
-            epoch: self.epoch.unwrap_or(0),
+            owner: Owner {
+                name: deployment.job.name.clone(),
+                incarnation: deployment.incarnation,
+                epoch: self.epoch.unwrap_or(0),
+            },
         };
         Ok((Box::new(taken.journal), Some(recovered)))
     }

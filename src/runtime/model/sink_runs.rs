@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Repeats, Verdict};
+use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Owner, Repeats, Verdict};
 use ml_pulsar_sdk::{EntryOrigin, Fault, Origin, Record, Sink};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -74,8 +74,8 @@ impl Sink for Target {
         }
     }
 
-    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
-        Ok(self.stored.lock().unwrap().1.clone())
+    async fn open(&self) -> Result<(), Fault> {
+        Ok(())
     }
 
     fn identify(&self, record: &Record, _: &Origin) -> Result<String, String> {
@@ -186,7 +186,7 @@ async fn attempt(
     let target = input.target;
     let once = guarantee == Guarantee::EffectivelyOnce;
     let (journal, checkpoint) = Journal::take_over(input.cluster.link(), once).await?;
-    let stored_position = target.open().await?;
+    let stored_position = target.stored.lock().unwrap().1.clone();
     let setup = Setup {
         name: "model",
         guarantee,
@@ -207,8 +207,11 @@ async fn attempt(
         monitor: &Monitor::default(),
         journal: once.then(|| Recovered {
             checkpoint: serde_json::from_value(checkpoint.unwrap()).unwrap(),
-            incarnation: Uuid::nil(),
-            epoch: 0,
+            owner: Owner {
+                name: "sink".into(),
+                incarnation: Uuid::nil(),
+                epoch: 0,
+            },
         }),
     };
     drive(setup, input, Box::new(journal), stop).await

@@ -13,12 +13,13 @@ mod tests;
 mod window;
 mod work;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
-use ml_pulsar_sdk::sink::{Batch, Outcome, Progress, Repeats};
+use ml_pulsar_sdk::sink::{Batch, Outcome, Owner, Progress, Repeats};
 use ml_pulsar_sdk::{Fault, Sink};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -43,7 +44,7 @@ pub(super) struct Setup<'a> {
     pub guarantee: Guarantee,
     pub flow: &'a SinkFlow,
     pub sink: &'a dyn Sink,
-    /// What [`Sink::open`] returned.
+    /// What [`Sink::claim`] returned.
     pub stored_position: Option<&'a [u8]>,
     pub monitor: &'a Monitor,
     /// `None` when the guarantee needs no journal.
@@ -53,8 +54,16 @@ pub(super) struct Setup<'a> {
 /// What taking over a sink's journal gave.
 pub(super) struct Recovered {
     pub checkpoint: Checkpoint,
-    pub incarnation: uuid::Uuid,
-    pub epoch: u64,
+    pub owner: Owner,
+}
+
+/// Opens a sink, and claims it if it stores its position. Returns that position.
+pub(super) async fn open(sink: &dyn Sink, owner: Option<&Owner>) -> Result<Option<Vec<u8>>, Fault> {
+    sink.open().await?;
+    match owner {
+        Some(owner) if sink.repeats() == Repeats::StoresPosition => sink.claim(owner).await,
+        _ => Ok(None),
+    }
 }
 
 /// Runs until the input ends, `stop` is cancelled or a port fails. In the first two cases it
@@ -88,8 +97,7 @@ struct Driver<'a> {
     writes: FuturesUnordered<BoxFuture<'a, Answer>>,
     concurrent_writes: usize,
     acknowledges_first: bool,
-    epoch: u64,
-    lineage: Option<uuid::Uuid>,
+    owner: Option<Arc<Owner>>,
     patience: Patience,
     receiving: bool,
     stopping: bool,
@@ -107,7 +115,10 @@ impl<'a> Driver<'a> {
         let sequential = setup.sink.repeats() == Repeats::StoresPosition;
         let position = match &setup.journal {
             Some(journal) if sequential => {
-                let lineage = format!("{}-{}", journal.incarnation, journal.checkpoint.rewinds);
+                let lineage = format!(
+                    "{}-{}",
+                    journal.owner.incarnation, journal.checkpoint.rewinds
+                );
                 Some(Position::resume(setup.stored_position, lineage)?)
             }
             _ => None,
@@ -124,8 +135,7 @@ impl<'a> Driver<'a> {
                 false => limits.concurrent_writes.max(1),
             },
             acknowledges_first: setup.guarantee == Guarantee::AtMostOnce,
-            lineage: setup.journal.as_ref().map(|journal| journal.incarnation),
-            epoch: setup.journal.map_or(0, |journal| journal.epoch),
+            owner: setup.journal.map(|journal| Arc::new(journal.owner)),
             patience: setup.flow.write_timeout.map(Patience).unwrap_or_default(),
             receiving: true,
             stopping: false,
@@ -212,16 +222,16 @@ impl<'a> Driver<'a> {
             return Ok(());
         };
         self.partial_batch_at = now + LINGER;
-        let (sink, epoch, mut patience) = (self.sink, self.epoch, self.patience);
-        let lineage = self.lineage;
+        let (sink, owner, mut patience) = (self.sink, self.owner.clone(), self.patience);
         self.writes.push(Box::pin(async move {
             let stored = position.as_ref().map(Position::to_bytes);
             let batch = Batch {
                 items: &parcel.items,
                 progress: stored
                     .as_deref()
-                    .map(|position| Progress { position, epoch }),
-                lineage,
+                    .zip(owner.as_deref())
+                    .map(|(position, owner)| Progress { position, owner }),
+                lineage: owner.as_ref().map(|owner| owner.incarnation),
             };
             let result = patience.bear(sink.write(batch)).await;
             Answer {

@@ -31,13 +31,13 @@ impl Position {
     }
 
     pub fn covers(&self, origin: &Origin) -> bool {
-        let last = self.partitions.get(&partition(origin));
+        let last = self.partitions.get(&origin.entry.partition_name());
         last.is_some_and(|&last| place(origin) <= last)
     }
 
     pub fn advanced(&self, origins: impl Iterator<Item = Origin>) -> Self {
         let mut position = self.clone();
-        let places = origins.map(|origin| (partition(&origin), place(&origin)));
+        let places = origins.map(|origin| (origin.entry.partition_name(), place(&origin)));
         position.partitions.extend(places);
         position
     }
@@ -45,10 +45,6 @@ impl Position {
     pub fn to_bytes(&self) -> Vec<u8> {
         serde_json::json!(self).to_string().into_bytes()
     }
-}
-
-fn partition(origin: &Origin) -> String {
-    crate::runtime::dead_letter::partition_name(&origin.entry)
 }
 
 fn place(origin: &Origin) -> (u64, u32) {

@@ -14,7 +14,7 @@ use super::position::Position;
 use super::preparation::Preparation;
 use super::queue::{Parcel, Queue, Tag};
 use super::window::Window;
-use crate::runtime::dead_letter::{DeadLetter, detach, partition_name};
+use crate::runtime::dead_letter::{DeadLetter, detach};
 use crate::runtime::monitor::Side;
 use crate::runtime::ports::Delivery;
 use crate::runtime::transform::{OnError, Outcome as Prepared};
@@ -140,7 +140,7 @@ impl<'a> Work<'a> {
             }
             Err(reason) if self.flow.transforms.on_error == OnError::Stall => {
                 self.halted = true;
-                let topic = partition_name(&origin.entry);
+                let topic = origin.entry.partition_name();
                 let cause =
                     format!("errors.tolerance is none, and a record of {topic} fails: {reason}");
                 return self.monitor.stall(Side::Target, &cause);

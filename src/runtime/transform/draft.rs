@@ -61,6 +61,7 @@ impl<'a> Draft<'a> {
             properties: record.properties.clone(),
             event_time: record.event_time,
             schema: Some(schema),
+            destination: record.destination.clone(),
         }
     }
 }

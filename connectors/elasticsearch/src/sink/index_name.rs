@@ -1,7 +1,5 @@
 //! The index that a record goes to.
 
-use std::fmt::Write;
-
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
@@ -72,10 +70,13 @@ fn event_time(record: &Record) -> Option<DateTime> {
 /// As in the Java sink, each partition has an index of its own.
 fn write_topic(entry: &EntryOrigin, out: &mut String) {
     let start = out.len();
-    out.push_str(entry.topic.rsplit('/').next().unwrap_or_default());
-    if let Some(partition) = entry.partition {
-        _ = write!(out, "-partition-{partition}");
-    }
+    out.push_str(
+        entry
+            .partition_name()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default(),
+    );
     out[start..].make_ascii_lowercase();
     out.truncate(out.floor_char_boundary(start + MAX_BYTES));
 }

@@ -231,9 +231,9 @@ impl Sink for BulkSink {
         }
     }
 
-    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+    async fn open(&self) -> Result<(), Fault> {
         self.client.check().await?;
-        Ok(None)
+        Ok(())
     }
 
     fn identify(&self, record: &Record, origin: &Origin) -> Result<String, String> {

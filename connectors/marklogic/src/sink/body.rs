@@ -89,10 +89,10 @@ impl Documents {
         };
         let mut collections = self.collections.clone();
         if self.topic_as_collection {
-            let (topic, partition) = (&origin.entry.topic, origin.entry.partition);
-            collections.push(topic.to_string());
+            let entry = &origin.entry;
+            collections.push(entry.topic.to_string());
             // The Java connector's documents have only this one, so existing queries name it.
-            collections.extend(partition.map(|number| format!("{topic}-partition-{number}")));
+            collections.extend(entry.partition.map(|_| entry.partition_name()));
         }
         // Empty lists are left out, so that the user's default collections still apply.
         let mut metadata = Map::new();

@@ -129,12 +129,12 @@ impl Sink for DocumentSink {
         self.limits
     }
 
-    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+    async fn open(&self) -> Result<(), Fault> {
         self.client.check().await?;
         if let Some(flow) = &self.flow {
             flow.open().await?;
         }
-        Ok(None)
+        Ok(())
     }
 
     fn identify(&self, record: &Record, origin: &Origin) -> Result<String, String> {

@@ -4,10 +4,8 @@ use uuid::Uuid;
 
 use super::{Target, Violation, build, heal, require, settings};
 use crate::settings::Config;
-use crate::sink::{Batch, Item, Outcome, Progress, Repeats, Verdict};
+use crate::sink::{Batch, Item, Outcome, Owner, Progress, Repeats, Verdict};
 use crate::{EntryOrigin, Fault, Origin, Record, Role, Sink};
-
-const EPOCH: u64 = 2;
 
 pub struct SinkCase {
     /// The settings of the connector's example file.
@@ -32,8 +30,9 @@ pub async fn check_sink(
         sink: build(role, &case.config)?,
         target,
         sequence: 0,
+        epoch: 1,
     };
-    trial.sink.open().await?;
+    trial.open().await?;
     let mut ran = vec!["settings", "replay"];
     trial.replay(role, case).await?;
     if !case.bad.is_empty() {
@@ -52,9 +51,18 @@ struct Trial<'a> {
     sink: Arc<dyn Sink>,
     target: &'a dyn Target,
     sequence: u64,
+    epoch: u64,
 }
 
 impl Trial<'_> {
+    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
+        self.sink.open().await?;
+        match self.sink.repeats() {
+            Repeats::StoresPosition => self.sink.claim(&owner(self.epoch)).await,
+            _ => Ok(None),
+        }
+    }
+
     /// A replayed batch changes nothing, or the sink says how far it got so that none is replayed.
     async fn replay(&mut self, role: &Role<dyn Sink>, case: &SinkCase) -> Result<(), Violation> {
         let items = self.good_items(&case.good[..3])?;
@@ -65,9 +73,10 @@ impl Trial<'_> {
             "what is reported written must be in the target",
         )?;
 
-        self.sink.close().await;
-        self.sink = build(role, &case.config)?;
-        let stored = self.sink.open().await?;
+        // The predecessor stays open, as a frozen host would.
+        let predecessor = std::mem::replace(&mut self.sink, build(role, &case.config)?);
+        self.epoch += 1;
+        let stored = self.open().await?;
         match self.sink.repeats() {
             Repeats::Overwrite => {
                 for item in &items {
@@ -82,16 +91,22 @@ impl Trial<'_> {
             Repeats::StoresPosition => {
                 require(
                     stored == Some(position(&items)),
-                    "open must return the last position",
+                    "a claim must return the last position",
                 )?;
-                let stale = self.write(&items, EPOCH - 1).await;
+                let stale = write(&*predecessor, &items, self.epoch - 1).await;
                 require(
                     stale.is_err(),
-                    "a write with an older epoch must be a fault",
+                    "a write after a later claim must be a fault",
+                )?;
+                let stale = predecessor.claim(&owner(self.epoch - 1)).await;
+                require(
+                    stale.is_err(),
+                    "a claim with an older epoch must be a fault",
                 )?;
             }
             Repeats::Duplicate(_) => {}
         }
+        predecessor.close().await;
         require(
             self.contents().await == before,
             "a replayed batch must change nothing",
@@ -106,7 +121,7 @@ impl Trial<'_> {
         items.extend(identified);
         items.extend(self.good_items(&good[1..])?);
 
-        let mut verdicts = self.write(&items, EPOCH).await?;
+        let mut verdicts = self.write(&items).await?;
         let is_atomic = self.sink.repeats() == Repeats::StoresPosition && !bad.is_empty();
         for (place, item) in items.chunks(1).enumerate() {
             // As the runtime does in the end, when a batch leaves it in doubt.
@@ -116,7 +131,7 @@ impl Trial<'_> {
                 verdict => verdict,
             };
             let verdict = match verdict {
-                None => self.write(item, EPOCH).await?.remove(0),
+                None => self.write(item).await?.remove(0),
                 known => known,
             };
             let as_due = match bad.contains(&place) {
@@ -136,7 +151,7 @@ impl Trial<'_> {
 
     async fn outage(&mut self, good: &[Record]) -> Result<(), Violation> {
         let items = self.good_items(good)?;
-        let verdicts = self.write(&items[..1], EPOCH).await.unwrap_or_default();
+        let verdicts = self.write(&items[..1]).await.unwrap_or_default();
         self.target.set_down(false).await;
         let waits = |verdict: &Option<Verdict>| matches!(verdict, None | Some(Verdict::Retry(_)));
         require(
@@ -147,7 +162,7 @@ impl Trial<'_> {
         let before = self.contents().await.len();
         heal(async || {
             if self.sink.repeats() == Repeats::StoresPosition {
-                self.sink.open().await?;
+                self.open().await?;
             }
             self.write_all(&items).await
         })
@@ -181,28 +196,12 @@ impl Trial<'_> {
         items.map_err(|reason| Violation(format!("a good record is rejected: {reason}")))
     }
 
-    /// A verdict for each item, or none where the outcome does not give one.
-    async fn write(&self, items: &[Item], epoch: u64) -> Result<Vec<Option<Verdict>>, Fault> {
-        let position = &position(items);
-        let stores = self.sink.repeats() == Repeats::StoresPosition;
-        let progress = stores.then_some(Progress { position, epoch });
-        let batch = Batch {
-            items,
-            progress,
-            lineage: Some(Uuid::nil()),
-        };
-        let mut verdicts = match self.sink.write(batch).await? {
-            Outcome::Written => vec![Some(Verdict::Written); items.len()],
-            Outcome::Each(verdicts) => verdicts.into_iter().map(Some).collect(),
-            Outcome::Refused(verdict) if items.len() == 1 => vec![Some(verdict)],
-            Outcome::Refused(_) => Vec::new(),
-        };
-        verdicts.resize(items.len(), None);
-        Ok(verdicts)
+    async fn write(&self, items: &[Item]) -> Result<Vec<Option<Verdict>>, Fault> {
+        write(&*self.sink, items, self.epoch).await
     }
 
     async fn write_all(&self, items: &[Item]) -> Result<(), Fault> {
-        let verdicts = self.write(items, EPOCH).await?;
+        let verdicts = self.write(items).await?;
         match verdicts.iter().find(|it| **it != Some(Verdict::Written)) {
             Some(verdict) => Err(Fault::new(format!("a good record got {verdict:?}"))),
             None => Ok(()),
@@ -219,4 +218,33 @@ impl Trial<'_> {
 fn position(items: &[Item]) -> Vec<u8> {
     let last = items.last().map(|item| item.origin.entry.sequence);
     format!("{{\"after\":{}}}", last.unwrap_or(0)).into_bytes()
+}
+
+/// A verdict for each item, or none where the outcome does not give one.
+async fn write(sink: &dyn Sink, items: &[Item], epoch: u64) -> Result<Vec<Option<Verdict>>, Fault> {
+    let position = &position(items);
+    let owner = &owner(epoch);
+    let stores = sink.repeats() == Repeats::StoresPosition;
+    let progress = stores.then_some(Progress { position, owner });
+    let batch = Batch {
+        items,
+        progress,
+        lineage: Some(owner.incarnation),
+    };
+    let mut verdicts = match sink.write(batch).await? {
+        Outcome::Written => vec![Some(Verdict::Written); items.len()],
+        Outcome::Each(verdicts) => verdicts.into_iter().map(Some).collect(),
+        Outcome::Refused(verdict) if items.len() == 1 => vec![Some(verdict)],
+        Outcome::Refused(_) => Vec::new(),
+    };
+    verdicts.resize(items.len(), None);
+    Ok(verdicts)
+}
+
+fn owner(epoch: u64) -> Owner {
+    Owner {
+        name: "public/default/conformance".to_owned(),
+        incarnation: Uuid::nil(),
+        epoch,
+    }
 }

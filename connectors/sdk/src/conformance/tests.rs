@@ -73,8 +73,8 @@ impl Sink for Toy {
         }
     }
 
-    async fn open(&self) -> Result<Option<Vec<u8>>, Fault> {
-        self.log_in().map(|()| None)
+    async fn open(&self) -> Result<(), Fault> {
+        self.log_in()
     }
 
     fn identify(&self, _: &Record, origin: &Origin) -> Result<String, String> {

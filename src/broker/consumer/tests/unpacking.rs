@@ -30,6 +30,7 @@ pub fn record() -> impl Strategy<Value = Record> {
     );
     fields.prop_map(|(key, value, properties, event_time)| Record {
         schema: None,
+        destination: None,
         key,
         value,
         properties,
