@@ -102,3 +102,9 @@ unprivileged() {
   chown -R nobody:nogroup "$work"
   as_user=(setpriv --reuid nobody --regid nogroup --clear-groups env HOME="$work")
 }
+
+# take_certificates FOLDER: copies a server's PEM files into $work, where a server that drops root
+# can read them.
+take_certificates() {
+  install -m 600 "$1"/{ca.pem,server.pem,server.key} "$work"
+}

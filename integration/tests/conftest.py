@@ -13,6 +13,7 @@ pytest_plugins = [
     "harness.java_client",
     "harness.marklogic_fixtures",
     "harness.marklogic_connectors",
+    "harness.sql_fixtures",
     "fleet",
 ]
 
