@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, field
 
-from harness import Process
-from harness.process import cpu_seconds
+from bench.usage import Traffic, cpu_seconds, traffic
+from harness import Process, Standalone
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.25
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.2
 PATIENCE_SECONDS = 60
 
 
@@ -20,6 +20,8 @@ class Result:
     broker_cpu: float
     target_cpu: float
     peak_mib: float
+    traffic: Traffic = field(default_factory=Traffic)
+    """For each record."""
 
     @property
     def busy_cores(self) -> float:
@@ -38,14 +40,22 @@ class Meter:
     """`arrived` counts records at their destination."""
 
     connector: Process
-    broker_pid: int
+    broker: Standalone
     target_pid: int
+    """The server's process, whose descendants count too; 0 if there is none."""
     arrived: Callable[[], int]
 
     def sample(self) -> Sample:
         arrived = self.arrived()
-        pids = (self.connector.pid, self.broker_pid, self.target_pid)
-        return Sample(time.monotonic(), arrived, [cpu_seconds(pid) for pid in pids])
+        at = time.monotonic()
+        pids = (self.connector.pid, self.broker.pid, self.target_pid)
+        return Sample(at, arrived, [cpu_seconds(pid) if pid else 0 for pid in pids])
+
+    def measure(self, warm_up: int, total: int) -> Result:
+        """From the arrival of `warm_up` records to that of `total`, after which none may come."""
+        result = self.between(self.sample_at(warm_up), self.sample_at(total))
+        self.expect(total)
+        return result
 
     def sample_at(self, records: int) -> Sample:
         """The first sample in which that many have arrived."""
@@ -72,10 +82,12 @@ class Meter:
             for before, after in zip(first.cpu, last.cpu, strict=True)
         )
         rate = records / (last.at - first.at)
-        return Result(rate, cpu, broker, target, self.connector.peak_rss_mib())
+        moved = astuple(traffic(self.connector.pid, self.broker.port))
+        each = Traffic(*(count / last.arrived for count in moved))
+        return Result(rate, cpu, broker, target, self.connector.peak_rss_mib(), each)
 
     def expect(self, records: int) -> None:
         """A figure counts only if nothing more arrives."""
-        time.sleep(0.5)
+        time.sleep(0.3)
         if (arrived := self.arrived()) != records:
             raise RuntimeError(f"{arrived} records arrived in place of {records}")

@@ -9,6 +9,11 @@ from harness.paths import binary
 from harness.process import environment
 
 
+def command_line(*words: object) -> list[str]:
+    """`ml-pulsar` with these arguments, of which a dict is passed as JSON."""
+    return [json.dumps(it) if isinstance(it, dict) else str(it) for it in (binary(), *words)]
+
+
 class Cli:
     """`cli("sinks", "list")`. The words given here go before those of every call."""
 
@@ -22,11 +27,7 @@ class Cli:
         env: Mapping[str, str] | None = None,
         timeout: float = 60,
     ) -> subprocess.CompletedProcess[str]:
-        """A word that is a dict is passed as JSON."""
-        command = [
-            json.dumps(word) if isinstance(word, dict) else str(word)
-            for word in (binary(), *self.global_flags, *words)
-        ]
+        command = command_line(*self.global_flags, *words)
         result = subprocess.run(
             command, capture_output=True, text=True, env=environment(env), timeout=timeout
         )

@@ -9,6 +9,8 @@ from harness.ports import free_port
 from harness.process import Process
 from harness.pulsar import Pulsar
 
+ANY_SCHEMA = "org.apache.pulsar.client.api.schema.GenericObject"
+
 
 class JavaInstance(Process):
     # The first start also fetches jars and compiles.
@@ -38,7 +40,8 @@ class JavaSink(JavaInstance):
     """A `WriteBatcher` sink on a subscription, which starts at the earliest message if it is new.
 
     It knows the address, a digest login, batch size, thread count, collections, the URI's prefix
-    and suffix, and a JSON Pointer in `mlIdStrategyPath`. SIGTERM makes it write what it holds.
+    and suffix, the id strategies with one JSON Pointer, and `mlSimpleSSL`. SIGTERM makes it write
+    what it holds.
     """
 
     def __init__(
@@ -49,16 +52,18 @@ class JavaSink(JavaInstance):
         subscription: str,
         settings: Mapping[str, object],
         guarantee: str = "EFFECTIVELY_ONCE",
+        decodes: bool = False,
     ) -> None:
+        value_type = {"typeClassName": ANY_SCHEMA if decodes else "[B"}
         super().__init__(
             folder,
             pulsar,
             topic,
             componentType="SINK",
             processingGuarantees=guarantee,
-            sink=_connector("WriteBatcherSink", settings),
+            sink=_connector("WriteBatcherSink", settings) | value_type,
             source={
-                "typeClassName": "[B",
+                **value_type,
                 "subscriptionName": subscription,
                 "subscriptionType": "FAILOVER" if guarantee == "EFFECTIVELY_ONCE" else "SHARED",
                 "subscriptionPosition": "EARLIEST",
@@ -77,7 +82,7 @@ class JavaElasticsearchSink(JavaInstance):
     def __init__(
         self, folder: Path, pulsar: Pulsar, topics: Sequence[str], settings: Mapping[str, object]
     ) -> None:
-        any_schema = {"typeClassName": "org.apache.pulsar.client.api.schema.GenericObject"}
+        any_schema = {"typeClassName": ANY_SCHEMA}
         sink_class = "org.apache.pulsar.io.elasticsearch.ElasticSearchSink"
         super().__init__(
             folder,

@@ -10,7 +10,7 @@ import pytest
 from flows import Source, assert_each, create_sink, orders
 
 from harness import SERVICES, Connector, Message, holds_for, wait_until
-from harness.raw_producer import RawProducer, protobuf
+from harness.raw_client import RawProducer, protobuf
 
 CODECS = {
     "LZ4": official.CompressionType.LZ4,

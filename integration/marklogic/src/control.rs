@@ -76,6 +76,7 @@ fn respond(cluster: &Arc<Cluster>, request: &Request) -> Outcome<Response> {
         (_, path) if path.starts_with("/v1/") => return Ok(api::respond(&call, path)),
         ("GET", "/counters") => json!(*lock(&cluster.counters)),
         ("GET", "/requests") => lock(&cluster.counters).log(),
+        ("GET", "/arrivals") => json!(lock(&cluster.counters).arrivals),
         ("GET", "/flow-calls") => json!(lock(&cluster.counters).flow_calls),
         ("GET", "/history") => history(&call)?,
         _ => switch(cluster, &call).map(|()| json!({}))?,

@@ -34,6 +34,9 @@ pub struct Counters {
     log: VecDeque<Logged>,
     #[serde(skip)]
     pub flow_calls: Vec<Value>,
+    /// The first writes: when each was committed, in microseconds, and its number of documents.
+    #[serde(skip)]
+    pub arrivals: Vec<(i64, usize)>,
 }
 
 struct Logged {
@@ -87,7 +90,11 @@ impl Counters {
     pub fn wrote(&mut self, documents: usize) {
         self.documents += documents as u64;
         *self.batch_sizes.entry(documents).or_default() += 1;
-        self.last_write_ms = Some(jiff::Timestamp::now().as_millisecond());
+        let now = jiff::Timestamp::now();
+        if self.arrivals.len() < LOG_LENGTH {
+            self.arrivals.push((now.as_microsecond(), documents));
+        }
+        self.last_write_ms = Some(now.as_millisecond());
         self.first_write_ms = self.first_write_ms.or(self.last_write_ms);
     }
 
