@@ -1,6 +1,6 @@
 //! Builds a definition's connector on this host, with its references resolved.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use ml_pulsar_sdk::settings::{self, Field, Problem, Setting};
@@ -157,8 +157,9 @@ impl<'a> Resolver<'a> {
             self.hidden.push((field.key, field.kind));
             unseen.iter().for_each(|text| self.redactor.hide(text));
         }
-        if field.kind == settings::Kind::Path && !is_blank(&value) {
-            PathBuf::parse(&value).map_or(Ok(()), |path| self.access.check_path(&path))?;
+        if !is_blank(&value) {
+            let files = (field.files)(&value);
+            (files.iter()).try_for_each(|path| self.access.check_path(path))?;
         }
         Ok(value)
     }

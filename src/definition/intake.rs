@@ -148,5 +148,6 @@ fn key_only(key: &'static str) -> Field {
         routes_secrets: false,
         nested: false,
         help: String::new(),
+        files: |_| Vec::new(),
     }
 }

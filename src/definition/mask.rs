@@ -29,6 +29,15 @@ static CREDENTIALS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     ]
 });
 
+/// In a JDBC URL only `&` ends a property, so a password may hold `@`, `;` and blanks.
+static JDBC_CREDENTIALS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    let name = format!("[a-z0-9_.-]*(?:{SECRET_WORDS})[a-z0-9_.-]*");
+    [
+        pattern(&format!(r"([?&]{name}=)[^&]+()")),
+        pattern(r"^([^?]*?//[^:/?]*:)[^?]*(@)"),
+    ]
+});
+
 fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?i){source}")).expect("the patterns are fixed, and tested")
 }
@@ -38,7 +47,12 @@ pub(super) fn in_text(text: &str) -> String {
     let mut text = text.to_owned();
     // Spares most commands the time that compiling the patterns takes.
     if text.contains(['@', '=', '"']) {
-        for credential in &*CREDENTIALS {
+        let scheme = text.trim_start().get(..5);
+        let credentials = match scheme.is_some_and(|it| it.eq_ignore_ascii_case("jdbc:")) {
+            true => &JDBC_CREDENTIALS[..],
+            false => &CREDENTIALS[..],
+        };
+        for credential in credentials {
             text = credential
                 .replace_all(&text, format!("${{1}}{MASK}${{2}}"))
                 .into_owned();

@@ -37,6 +37,8 @@ fn no_reply_shows_a_secret_wherever_it_is_and_sending_it_back_changes_nothing() 
         json!({"configs": {"serverUrl": format!("https://{p}@db")}}),
         json!({"configs": {"serverUrl": format!("me:{p}@db")}}),
         json!({"configs": {"serverUrl": format!("jdbc:x://db?ssl=1&sslPassword={p}&a=b")}}),
+        json!({"configs": {"serverUrl": format!("jdbc:x://db:1/d?password=a@b; {p}&user=c")}}),
+        json!({"configs": {"serverUrl": format!("jdbc:x:mode://me:a@b {p}@db/d")}}),
         json!({"configs": {"serverUrl": format!("Server=db;Pwd={p};")}}),
         json!({"configs": {"api_key": p, "extra": [{"clientSecret": [p]}]}}),
         json!({"runtimeFlags": format!("-Xmx1g -Djavax.net.ssl.keyStorePassword={p}")}),

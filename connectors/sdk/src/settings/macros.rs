@@ -58,6 +58,7 @@ macro_rules! settings {
                         routes_secrets: false $(|| $routes)?,
                         nested: false $(|| $nested)?,
                         help: concat!($($help),+).trim().to_owned(),
+                        files: <$type as $crate::settings::Setting>::files,
                     }
                 }),*];
                 [$($(<$group_type as $crate::settings::Settings>::fields(),)+)? own].concat()

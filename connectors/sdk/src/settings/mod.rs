@@ -7,6 +7,8 @@
 mod macros;
 mod values;
 
+use std::path::PathBuf;
+
 use serde_json::Map;
 pub use serde_json::Value;
 
@@ -24,7 +26,7 @@ pub trait Settings: Sized {
 }
 
 /// One key, for validation, masking, the REST config definition and the reference page.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Field {
     pub key: &'static str,
     pub kind: Kind,
@@ -35,6 +37,16 @@ pub struct Field {
     /// Whether the dots in its key stand for nested objects when it is shown.
     pub nested: bool,
     pub help: String,
+    /// Its type's [`Setting::files`].
+    pub files: fn(&Value) -> Vec<PathBuf>,
+}
+
+/// Fields are equal when a manual would describe them alike.
+impl PartialEq for Field {
+    fn eq(&self, other: &Self) -> bool {
+        let described = |it: &Self| (it.key, it.kind, it.required, it.default);
+        described(self) == described(other) && self.help == other.help
+    }
 }
 
 /// What is wrong with one key. It never quotes a secret.

@@ -28,6 +28,11 @@ pub trait Setting: Sized {
     fn unset() -> Option<Self> {
         None
     }
+
+    /// The files on the host that a value names, which the host's operator must have allowed.
+    fn files(_value: &Value) -> Vec<PathBuf> {
+        Vec::new()
+    }
 }
 
 impl<T: Setting> Setting for Option<T> {
@@ -39,6 +44,10 @@ impl<T: Setting> Setting for Option<T> {
 
     fn unset() -> Option<Self> {
         Some(None)
+    }
+
+    fn files(value: &Value) -> Vec<PathBuf> {
+        T::files(value)
     }
 }
 
@@ -64,6 +73,10 @@ impl Setting for PathBuf {
 
     fn parse(value: &Value) -> Result<Self, String> {
         String::parse(value).map(Self::from)
+    }
+
+    fn files(value: &Value) -> Vec<PathBuf> {
+        Self::parse(value).into_iter().collect()
     }
 }
 

@@ -109,17 +109,29 @@ impl TlsSettings {
     }
 }
 
+impl Trust {
+    /// The authorities themselves, for a library that checks certificates on its own.
+    pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+        match self {
+            Self::System => Ok(rustls_native_certs::load_native_certs().certs),
+            Self::Authorities(path) => read_certificates(path),
+            Self::Store { path, password } => store::certificates(path, password),
+            Self::Anything => Ok(Vec::new()),
+        }
+    }
+}
+
 impl Identity {
+    pub fn read(&self) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
+        match self {
+            Self::Pem { certificate, key } => Ok((read_certificates(certificate)?, read_key(key)?)),
+            Self::Store { path, password } => store::identity(path, password),
+        }
+    }
+
     pub fn load(&self) -> Result<CertifiedKey, TlsError> {
-        let (chain, key, key_path) = match self {
-            Self::Pem { certificate, key } => {
-                (read_certificates(certificate)?, read_key(key)?, key)
-            }
-            Self::Store { path, password } => {
-                let (chain, key) = store::identity(path, password)?;
-                (chain, key, path)
-            }
-        };
+        let (chain, key) = self.read()?;
+        let (Self::Pem { key: key_path, .. } | Self::Store { path: key_path, .. }) = self;
         let key = rustls::crypto::ring::sign::any_supported_type(&key)
             .map_err(|error| unusable(key_path, format!("holds an unusable key: {error}")))?;
         let certified = CertifiedKey::new(chain, key);
@@ -158,6 +170,9 @@ pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Tl
 }
 
 fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
-    PrivateKeyDer::from_pem_slice(&read(path)?)
+    let content = read(path)?;
+    PrivateKeyDer::from_pem_slice(&content)
+        // PostgreSQL's Java driver wants its keys as DER.
+        .or_else(|_| PrivateKeyDer::try_from(content))
         .map_err(|_| unusable(path, "holds no unencrypted private key in PEM form"))
 }

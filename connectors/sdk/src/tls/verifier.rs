@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use super::{TlsError, TlsSettings, Trust, read_certificates, store, unusable};
+use super::{TlsError, TlsSettings, Trust, unusable};
 
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -51,9 +51,8 @@ impl Verifier {
         let anchors = match &settings.trust {
             Trust::System => Anchors::System,
             Trust::Anything => Anchors::Anything,
-            Trust::Authorities(path) => Anchors::listed(path, read_certificates(path)?)?,
-            Trust::Store { path, password } => {
-                Anchors::listed(path, store::certificates(path, password)?)?
+            Trust::Authorities(path) | Trust::Store { path, .. } => {
+                Anchors::listed(path, settings.trust.certificates()?)?
             }
         };
         Ok(Self {

@@ -1,0 +1,194 @@
+//! MySQL and MariaDB, with the properties of both their Java drivers.
+
+use std::fmt;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use ml_pulsar_sdk::tls::{Identity, TlsError, Trust, crypto_provider};
+use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts};
+use rustls::pki_types::PrivateKeyDer;
+
+use super::{CONNECT_TIMEOUT, KEEPALIVE, first_to_answer};
+use crate::error::Error;
+use crate::url::{Driver, Host, JdbcUrl, Properties};
+
+/// `mysql_async` forgives a wrong name only if the error's text holds this word. That text quotes
+/// the name that was asked for, and is made only once the chain has been found good.
+const ANY_NAME: &str = "NotValidForName";
+
+pub struct Server {
+    hosts: Vec<Host>,
+    options: Box<OptsBuilder>,
+    mode: Mode,
+    timeout: Duration,
+    /// Whether `TINYINT(1)` is read as a boolean.
+    pub tiny_is_boolean: bool,
+    /// Whether `0000-00-00` is read as null rather than refused.
+    pub zero_date_is_null: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Disabled,
+    Preferred,
+    Required,
+    VerifyCa,
+    VerifyIdentity,
+}
+
+impl Server {
+    pub(super) fn new(url: &JdbcUrl, properties: &mut Properties) -> Result<Self, String> {
+        let mode = tls_mode(url.driver, properties)?;
+        let (trust, identity) = tls_files(properties);
+        let tls = tls_options(mode, &trust, identity.as_ref());
+        let variables = properties.text("sessionVariables");
+        let session = (variables.into_iter().chain(["time_zone = '+00:00'".into()]))
+            .map(|assignments| format!("SET {assignments}"));
+        let options = OptsBuilder::default()
+            .user(properties.text("user"))
+            .pass(properties.text("password"))
+            .db_name(Some(&url.database).filter(|name| !name.is_empty()))
+            // It would otherwise move to whichever local socket the server names, without TLS.
+            .prefer_socket(false)
+            .tcp_keepalive(Some(KEEPALIVE))
+            .init(session.collect())
+            .ssl_opts(tls.map_err(|why| format!("is unusable: {why}"))?);
+        let behaviours = [
+            ("CONVERT_TO_NULL", true),
+            ("convertToNull", true),
+            ("EXCEPTION", false),
+        ];
+        let zero_date_is_null = properties.choice("zeroDateTimeBehavior", &behaviours)?;
+        let millis = properties.number("connectTimeout")?.filter(|&n| n > 0);
+        Ok(Self {
+            hosts: url.hosts.clone(),
+            options: Box::new(options),
+            mode,
+            timeout: millis.map_or(CONNECT_TIMEOUT, |n| Duration::from_millis(n.into())),
+            tiny_is_boolean: properties.flag("tinyInt1isBit")?.unwrap_or(true),
+            zero_date_is_null: zero_date_is_null.unwrap_or(url.driver == Driver::MariaDb),
+        })
+    }
+
+    /// The session is in UTC.
+    pub async fn connect(&self) -> Result<Conn, Error> {
+        // `mysql_async` takes the process's provider. An error says that there is one already.
+        _ = (*crypto_provider()).clone().install_default();
+        first_to_answer(&self.hosts, self.timeout, |host| self.connect_to(host)).await
+    }
+
+    async fn connect_to(&self, host: &Host) -> Result<Conn, Error> {
+        let options = (*self.options).clone();
+        let options = options.ip_or_hostname(&host.name).tcp_port(host.port);
+        match Conn::new(options.clone()).await {
+            Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
+                if self.mode == Mode::Preferred =>
+            {
+                Ok(Conn::new(options.ssl_opts(None)).await?)
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+}
+
+fn tls_mode(driver: Driver, properties: &mut Properties) -> Result<Mode, String> {
+    let modes = [
+        ("DISABLED", Mode::Disabled),
+        ("PREFERRED", Mode::Preferred),
+        ("REQUIRED", Mode::Required),
+        ("VERIFY_CA", Mode::VerifyCa),
+        ("VERIFY_IDENTITY", Mode::VerifyIdentity),
+        ("disable", Mode::Disabled),
+        ("trust", Mode::Required),
+        ("verify-full", Mode::VerifyIdentity),
+        ("false", Mode::Disabled),
+        ("0", Mode::Disabled),
+        ("true", Mode::VerifyIdentity),
+        ("1", Mode::VerifyIdentity),
+    ];
+    let wanted = properties.flag("useSSL")?;
+    let required = properties.flag("requireSSL")? == Some(true);
+    let verified = properties.flag("verifyServerCertificate")? == Some(true);
+    let trusted = properties.flag("trustServerCertificate")? == Some(true);
+    let any_name = properties.flag("disableSslHostnameVerification")? == Some(true);
+    let implied = match (driver, wanted) {
+        (_, Some(false)) => Mode::Disabled,
+        (Driver::MariaDb, Some(true)) if trusted => Mode::Required,
+        (Driver::MariaDb, Some(true)) if any_name => Mode::VerifyCa,
+        (Driver::MariaDb, Some(true)) => Mode::VerifyIdentity,
+        _ if verified => Mode::VerifyCa,
+        _ if required => Mode::Required,
+        (Driver::MariaDb, None) => Mode::Disabled,
+        _ => Mode::Preferred,
+    };
+    Ok(properties.choice("sslMode", &modes)?.unwrap_or(implied))
+}
+
+fn tls_files(properties: &mut Properties) -> (Trust, Option<Identity>) {
+    let mut store = |names: [(&str, &str); 2]| {
+        let found = names.map(|(file, prefix)| {
+            // A store's type is told from its content.
+            properties.take(&format!("{prefix}Type"));
+            let password = properties.secret(&format!("{prefix}Password"));
+            properties.file(file).map(|path| (path, password))
+        });
+        found.into_iter().flatten().next()
+    };
+    let trusted = store([
+        ("trustCertificateKeyStoreUrl", "trustCertificateKeyStore"),
+        ("trustStore", "trustStore"),
+    ]);
+    let own = store([
+        ("clientCertificateKeyStoreUrl", "clientCertificateKeyStore"),
+        ("keyStore", "keyStore"),
+    ]);
+    let trust = match (properties.file("serverSslCert"), trusted) {
+        (Some(path), _) => Trust::Authorities(path),
+        (None, Some((path, password))) => Trust::Store { path, password },
+        (None, None) => Trust::System,
+    };
+    let identity = own.map(|(path, password)| Identity::Store { path, password });
+    (trust, identity)
+}
+
+fn tls_options(
+    mode: Mode,
+    trust: &Trust,
+    identity: Option<&Identity>,
+) -> Result<Option<SslOpts>, TlsError> {
+    let options = match mode {
+        Mode::Disabled => return Ok(None),
+        Mode::Preferred | Mode::Required => {
+            SslOpts::default().with_danger_accept_invalid_certs(true)
+        }
+        Mode::VerifyCa | Mode::VerifyIdentity => {
+            let roots = trust.certificates()?.into_iter();
+            SslOpts::default()
+                .with_disable_built_in_roots(true)
+                .with_root_certs(roots.map(|root| root.to_vec().into()).collect())
+                .with_danger_skip_domain_validation(mode == Mode::VerifyCa)
+                .with_danger_tls_hostname_override((mode == Mode::VerifyCa).then_some(ANY_NAME))
+        }
+    };
+    let identity = identity.map(Identity::read).transpose()?;
+    Ok(Some(options.with_client_identity(identity.map(
+        |(chain, key): (_, PrivateKeyDer<'_>)| {
+            let chain: String = chain.iter().map(|one| pem("CERTIFICATE", one)).collect();
+            let key = pem("PRIVATE KEY", key.secret_der());
+            ClientIdentity::new(chain.into_bytes().into(), key.into_bytes().into())
+        },
+    ))))
+}
+
+/// `mysql_async` takes a chain, or a PKCS#8 key, in no other form.
+fn pem(label: &str, der: &[u8]) -> String {
+    let body = BASE64_STANDARD.encode(der);
+    format!("-----BEGIN {label}-----\n{body}\n-----END {label}-----\n")
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.hosts.fmt(formatter)
+    }
+}

@@ -1,0 +1,206 @@
+//! PostgreSQL, with the properties of pgjdbc.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use ml_pulsar_sdk::tls::{Identity, TlsSettings, Trust};
+use tokio_postgres::config::{ChannelBinding, SslMode, TargetSessionAttrs};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, Config};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{CONNECT_TIMEOUT, KEEPALIVE, first_to_answer};
+use crate::error::Error;
+use crate::url::{Host, JdbcUrl, Properties};
+
+pub struct Server {
+    hosts: Vec<Host>,
+    config: Box<Config>,
+    /// The mode to try if the server's rules turn the first away.
+    fallback: Option<SslMode>,
+    tls: MakeRustlsConnect,
+    timeout: Duration,
+    session: String,
+}
+
+/// Dropping it closes the socket at once, even in the middle of a result.
+pub struct Connection {
+    client: Client,
+    _socket: AbortOnDropHandle<Result<(), tokio_postgres::Error>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Disable,
+    Allow,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
+impl Server {
+    pub(super) fn new(url: &JdbcUrl, properties: &mut Properties) -> Result<Self, String> {
+        let mut config = Box::new(Config::new());
+        config.user(properties.text("user").ok_or("needs a user")?);
+        if let Some(password) = properties.text("password") {
+            config.password(password);
+        }
+        if !url.database.is_empty() {
+            config.dbname(&url.database);
+        }
+        let name = properties.text("ApplicationName");
+        config.application_name(name.as_deref().unwrap_or("ml-pulsar"));
+        config.keepalives_idle(KEEPALIVE);
+        config.keepalives_interval(KEEPALIVE / 3);
+        config.target_session_attrs(server_type(properties)?);
+        let bindings = [
+            ("disable", ChannelBinding::Disable),
+            ("prefer", ChannelBinding::Prefer),
+            ("require", ChannelBinding::Require),
+        ];
+        if let Some(binding) = properties.choice("channelBinding", &bindings)? {
+            config.channel_binding(binding);
+        }
+
+        // Values that pass as text must mean the same whatever the server's defaults are.
+        let mut session = "SET DateStyle = ISO; SET extra_float_digits = 3;".to_owned();
+        let options = properties.text("options");
+        if !(options.iter()).any(|options| options.to_lowercase().contains("timezone")) {
+            session += "SET TimeZone = 'UTC';";
+        }
+        if let Some(options) = options {
+            config.options(options);
+        }
+        if let Some(schemas) = properties.text("currentSchema") {
+            let schemas = postgres_protocol::escape::escape_literal(&schemas);
+            session += &format!("SELECT set_config('search_path', {schemas}, false);");
+        }
+
+        let (mode, tls) = tls_settings(properties)?;
+        let (first, fallback) = match mode {
+            Mode::Disable => (SslMode::Disable, None),
+            Mode::Allow => (SslMode::Disable, Some(SslMode::Require)),
+            Mode::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
+            _ => (SslMode::Require, None),
+        };
+        config.ssl_mode(first);
+        let tls = tls.client_config();
+        let seconds = properties.number("connectTimeout")?.filter(|&n| n > 0);
+        Ok(Self {
+            hosts: url.hosts.clone(),
+            config,
+            fallback,
+            tls: MakeRustlsConnect::new(tls.map_err(|why| format!("is unusable: {why}"))?),
+            timeout: seconds.map_or(CONNECT_TIMEOUT, |n| Duration::from_secs(n.into())),
+            session,
+        })
+    }
+
+    /// The session is in UTC, unless the URL's `options` name a zone.
+    pub async fn connect(&self) -> Result<Connection, Error> {
+        first_to_answer(&self.hosts, self.timeout, |host| self.connect_to(host)).await
+    }
+
+    async fn connect_to(&self, host: &Host) -> Result<Connection, Error> {
+        let mut config = self.config.clone();
+        config.host(&host.name).port(host.port);
+        let mut outcome = config.connect(self.tls.clone()).await;
+        if let (Err(error), Some(mode)) = (&outcome, self.fallback)
+            && error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+        {
+            let second = config.ssl_mode(mode).connect(self.tls.clone()).await;
+            outcome = second.or(outcome);
+        }
+        let (client, socket) = outcome?;
+        let connection = Connection {
+            client,
+            _socket: AbortOnDropHandle::new(tokio::spawn(socket)),
+        };
+        connection.batch_execute(&self.session).await?;
+        Ok(connection)
+    }
+}
+
+fn server_type(properties: &mut Properties) -> Result<TargetSessionAttrs, String> {
+    let types = [
+        ("any", TargetSessionAttrs::Any),
+        ("primary", TargetSessionAttrs::ReadWrite),
+        ("master", TargetSessionAttrs::ReadWrite),
+        ("secondary", TargetSessionAttrs::ReadOnly),
+        ("slave", TargetSessionAttrs::ReadOnly),
+        ("preferPrimary", TargetSessionAttrs::Any),
+        ("preferSecondary", TargetSessionAttrs::Any),
+        ("preferSlave", TargetSessionAttrs::Any),
+    ];
+    let chosen = properties.choice("targetServerType", &types)?;
+    Ok(chosen.unwrap_or(TargetSessionAttrs::Any))
+}
+
+fn tls_settings(properties: &mut Properties) -> Result<(Mode, TlsSettings), String> {
+    let modes = [
+        ("disable", Mode::Disable),
+        ("allow", Mode::Allow),
+        ("prefer", Mode::Prefer),
+        ("require", Mode::Require),
+        ("verify-ca", Mode::VerifyCa),
+        ("verify-full", Mode::VerifyFull),
+    ];
+    let factories = [
+        ("org.postgresql.ssl.LibPQFactory", true),
+        ("org.postgresql.ssl.DefaultJavaSSLFactory", true),
+        ("org.postgresql.ssl.NonValidatingFactory", false),
+    ];
+    let validates = properties.choice("sslfactory", &factories)? != Some(false);
+    let implied = match properties.flag("ssl")? {
+        Some(true) if validates => Mode::VerifyFull,
+        Some(true) => Mode::Require,
+        _ => Mode::Prefer,
+    };
+    let mode = properties.choice("sslmode", &modes)?.unwrap_or(implied);
+    let trust = match (mode, properties.file("sslrootcert")) {
+        (Mode::VerifyCa | Mode::VerifyFull, Some(path)) => Trust::Authorities(path),
+        (Mode::VerifyFull, None) => Trust::System,
+        // Anyone can have a certificate from a public authority.
+        (Mode::VerifyCa, None) => return Err("needs sslrootcert for sslmode=verify-ca".into()),
+        _ => Trust::Anything,
+    };
+    let password = properties.secret("sslpassword");
+    let identity = match (properties.file("sslcert"), properties.file("sslkey")) {
+        (_, Some(path)) if path.extension().is_some_and(|e| e == "p12" || e == "pfx") => {
+            Some(Identity::Store { path, password })
+        }
+        (Some(certificate), Some(key)) => Some(Identity::Pem { certificate, key }),
+        (None, None) => None,
+        _ => return Err("needs both sslcert and sslkey, or neither".into()),
+    };
+    let settings = TlsSettings {
+        trust,
+        verify_host_name: mode == Mode::VerifyFull,
+        identity,
+        ..TlsSettings::default()
+    };
+    Ok((mode, settings))
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.hosts.fmt(formatter)
+    }
+}
+
+impl Deref for Connection {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl DerefMut for Connection {
+    fn deref_mut(&mut self) -> &mut Client {
+        &mut self.client
+    }
+}
