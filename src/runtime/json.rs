@@ -1,10 +1,10 @@
-//! Takes one level of JSON apart as text, so that digits and the order of members are kept.
+//! Edits one level of JSON as text, so that digits and the order of members are kept.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::ops::ControlFlow;
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use ml_pulsar_sdk::json::members;
+pub use ml_pulsar_sdk::json::{not_json, unquote};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -15,10 +15,12 @@ pub struct Object<'a>(pub Vec<(Cow<'a, str>, Cow<'a, str>)>);
 impl<'a> Object<'a> {
     /// The error completes a sentence about the text, and quotes none of it.
     pub fn parse(json: &'a [u8]) -> Result<Self, String> {
-        if !json.trim_ascii_start().starts_with(b"{") {
-            return Err("is not a JSON object".into());
-        }
-        serde_json::from_slice(json).map_err(not_json)
+        let mut object = Self::default();
+        members(json, |name, value| {
+            object.0.push((name, value.into()));
+            ControlFlow::Continue(())
+        })?;
+        Ok(object)
     }
 
     /// Of members with one name, the last counts.
@@ -51,20 +53,8 @@ impl<'a> Object<'a> {
     }
 }
 
-pub fn not_json(error: serde_json::Error) -> String {
-    format!("is not JSON: {error}")
-}
-
 pub fn quote(text: &str) -> String {
     Value::from(text).to_string()
-}
-
-/// What a JSON string says. Any other JSON is its own text.
-pub fn unquote(json: &str) -> Result<Cow<'_, str>, String> {
-    match json.starts_with('"') {
-        true => serde_json::from_str(json).map(Cow::Owned).map_err(not_json),
-        false => Ok(json.into()),
-    }
 }
 
 /// Rewrites each item of an array.
@@ -75,30 +65,6 @@ pub fn map_items(
     let items: Vec<&RawValue> = serde_json::from_str(array).map_err(not_json)?;
     let items: Result<Vec<_>, _> = items.iter().map(|item| rewrite(item.get())).collect();
     Ok(format!("[{}]", items?.join(",")))
-}
-
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        parser.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Object<'de> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut parser: A) -> Result<Self, A::Error> {
-        #[derive(Deserialize)]
-        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-        while let Some((Name(name), value)) = parser.next_entry::<_, &RawValue>()? {
-            self.0.push((name, value.get().into()));
-        }
-        Ok(self)
-    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ mod connector;
 mod fault;
 mod file;
 pub mod http;
+pub mod json;
 mod record;
 mod schema;
 pub mod settings;
