@@ -7,13 +7,16 @@ import traceback
 from fnmatch import fnmatch
 from pathlib import Path
 
-from bench import report
 from bench.case import Case
 from bench.cases import all_cases
+from bench.cases.marklogic_sink import Variant
+from bench.chart import draw
 from bench.floor import floor
 from bench.measure import Result
-from bench.report import Row, figure
+from bench.probes import PROBES
+from bench.report import Report, Row, figure
 from bench.scene import JAVA, OURS, Bench, start_broker
+from harness import REPOSITORY
 
 FLOOR = "floor"
 SIDES = (OURS, JAVA, FLOOR)
@@ -27,6 +30,7 @@ def arguments() -> argparse.Namespace:
     add("--sides", nargs="+", choices=SIDES, default=SIDES)
     add("--scale", type=float, default=1, help="times each case's usual number of records")
     add("--results", type=Path, help="a JSON file to add the results to, and to report whole")
+    add("--chart", type=Path, default="bench.svg", help="(default: %(default)s)")
     for flag, side in ("--set", OURS), ("--set-java", JAVA):
         meaning = f"a connector setting for {side}, such as dmsdkThreadCount=8"
         add(flag, action="append", default=[], type=setting, metavar="KEY=VALUE", help=meaning)
@@ -58,31 +62,50 @@ def told(case: Case, side: str, result: Result | None) -> Result | None:
     return result
 
 
-def main() -> None:
-    chosen = arguments()
-    known = all_cases()
-    cases = [it for it in known if any(fnmatch(it.name, pattern) for pattern in chosen.cases)]
-    if chosen.list:
-        print(*(case.name for case in cases), sep="\n")
-        return
-    kept = report.load(chosen.results) if chosen.results and chosen.results.exists() else []
-    rows = {row.name: row for row in kept}
-    failed = []
-    with tempfile.TemporaryDirectory() as name, start_broker(Path(name, "pulsar")) as pulsar:
+def warm_the_broker(bench: Bench) -> None:
+    """Otherwise the side that goes first would pay for the broker's compiler."""
+    bench.records, bench.warm_up = 50_000, 250_000
+    for _ in range(3):
+        Variant()(bench, OURS)
+
+
+def measure(chosen: argparse.Namespace, names: list[str], report: Report) -> list[str]:
+    """Adds to the report, and returns the names that failed."""
+    cases, failed = {case.name: case for case in all_cases()}, []
+    with tempfile.TemporaryDirectory() as folder, start_broker(Path(folder, "pulsar")) as pulsar:
         # Servers that refuse to run as root keep their data in here too.
-        Path(name).chmod(0o755)
-        bench = Bench(Path(name), pulsar, {OURS: dict(chosen.set), JAVA: dict(chosen.set_java)})
-        for case in cases:
+        Path(folder).chmod(0o755)
+        bench = Bench(Path(folder), pulsar, {OURS: {}, JAVA: {}})
+        if chosen.scale >= 1:
+            warm_the_broker(bench)
+        bench.tuning = {OURS: dict(chosen.set), JAVA: dict(chosen.set_java)}
+        for name in names:
+            bench.end_case()
             try:
-                rows[case.name] = run(bench, case, chosen.sides, chosen.scale)
+                if name in PROBES:
+                    report.readings[name] = list(PROBES[name](bench))
+                else:
+                    report.rows[name] = run(bench, cases[name], chosen.sides, chosen.scale)
             except Exception:
                 traceback.print_exc()
-                failed.append(case.name)
+                failed.append(name)
             if chosen.results:
-                report.save(list(rows.values()), chosen.results)
-            bench.end_case()
-    ordered = [rows[case.name] for case in known if case.name in rows]
-    print(report.HEADER, *(row.line() for row in ordered), sep="\n")
+                report.save(REPOSITORY / chosen.results)
+    return failed
+
+
+def main() -> None:
+    chosen = arguments()
+    known = [*(case.name for case in all_cases()), *PROBES]
+    names = [it for it in known if any(fnmatch(it, pattern) for pattern in chosen.cases)]
+    if chosen.list:
+        print(*names, sep="\n")
+        return
+    is_resumed = chosen.results and (REPOSITORY / chosen.results).exists()
+    report = Report.load(REPOSITORY / chosen.results) if is_resumed else Report()
+    failed = measure(chosen, names, report) if names else []
+    print(report.markdown(known))
+    draw(report.in_order(known), REPOSITORY / chosen.chart)
     if failed:
         sys.exit(f"These cases failed: {', '.join(failed)}")
 

@@ -1,9 +1,10 @@
 """The table of results, with each target's verdict."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from bench.case import Goal
 from bench.measure import Result
@@ -71,6 +72,18 @@ class Row:
         return verdict(f"{peak}", peak <= most, f"{most}")
 
 
+@dataclass(frozen=True)
+class Reading:
+    name: str
+    value: str
+    goal: str
+    met: bool
+
+    def line(self) -> str:
+        value = self.value if self.met else f"**{self.value}, missed**"
+        return f"| {self.name} | {value} | {self.goal} |"
+
+
 def verdict(shown: str, met: bool, goal: str) -> str:
     return shown if met else f"**{shown}, missed {goal}**"
 
@@ -81,15 +94,34 @@ def figure(number: float) -> str:
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:.{1 if rounded >= 10 else 2}f}"
 
 
-def save(rows: list[Row], file: Path) -> None:
-    file.write_text(json.dumps([asdict(row) for row in rows], indent=1))
+@dataclass
+class Report:
+    """Rows by case, and readings by probe."""
 
+    rows: dict[str, Row] = field(default_factory=dict)
+    readings: dict[str, list[Reading]] = field(default_factory=dict)
 
-def load(file: Path) -> list[Row]:
-    def result(fields: dict[str, Any] | None) -> Result | None:
-        return Result(traffic=Traffic(**fields.pop("traffic")), **fields) if fields else None
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        def result(fields: dict[str, Any] | None) -> Result | None:
+            return Result(traffic=Traffic(**fields.pop("traffic")), **fields) if fields else None
 
-    return [
-        Row(row["name"], Goal(**row["goal"]), *(result(row[k]) for k in ("ours", "java", "floor")))
-        for row in json.loads(file.read_text())
-    ]
+        report, stored = cls(), json.loads(file.read_text())
+        for name, row in stored["rows"].items():
+            sides = (result(row[side]) for side in ("ours", "java", "floor"))
+            report.rows[name] = Row(name, Goal(**row["goal"]), *sides)
+        for name, readings in stored["readings"].items():
+            report.readings[name] = [Reading(**reading) for reading in readings]
+        return report
+
+    def save(self, file: Path) -> None:
+        file.write_text(json.dumps(asdict(self), indent=1))
+
+    def in_order(self, names: Sequence[str]) -> list[Row]:
+        return [self.rows[name] for name in names if name in self.rows]
+
+    def markdown(self, names: Sequence[str]) -> str:
+        rows = [row.line() for row in self.in_order(names)]
+        readings = [it.line() for name in names for it in self.readings.get(name, [])]
+        tables = ((HEADER, rows), ("| Measure | Result | Target |\n|---|---|---|", readings))
+        return "\n\n".join("\n".join([head, *lines]) for head, lines in tables if lines)
