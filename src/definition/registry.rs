@@ -20,6 +20,12 @@ impl Registry {
             ml_pulsar_elasticsearch::CONNECTOR,
             #[cfg(feature = "vespa")]
             ml_pulsar_vespa::CONNECTOR,
+            #[cfg(feature = "file")]
+            ml_pulsar_file::CONNECTOR,
+            #[cfg(feature = "file")]
+            ml_pulsar_file::GENERATOR,
+            #[cfg(feature = "file")]
+            ml_pulsar_file::BATCH_GENERATOR,
         ]))
     }
 

@@ -1,0 +1,43 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ml_pulsar_sdk::Fault;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {path:?}: {cause}")]
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
+    #[error("the stored position is not one that this release can read: {0}")]
+    Position(#[from] serde_json::Error),
+    #[error("kept files lie in more than {0} folders: move old folders away, or unset keepFile")]
+    TooManyFolders(usize),
+    #[error("another instance of this sink has taken over {0:?}")]
+    Fenced(PathBuf),
+    #[error("the work on a file was interrupted")]
+    Interrupted,
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::from_error(&error)
+    }
+}
+
+pub trait Context<T> {
+    /// `action` completes "cannot … this path".
+    fn trying_to(self, action: &'static str, path: &Path) -> Result<T, Error>;
+}
+
+impl<T> Context<T> for io::Result<T> {
+    fn trying_to(self, action: &'static str, path: &Path) -> Result<T, Error> {
+        self.map_err(|cause| Error::Io {
+            action,
+            path: path.to_owned(),
+            cause,
+        })
+    }
+}

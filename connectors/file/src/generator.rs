@@ -1,0 +1,129 @@
+//! Makes up people. Each follows from a seed and its number, so a run resumes anywhere.
+
+use std::time::Duration;
+
+use futures::stream::{BoxStream, StreamExt, try_unfold};
+use ml_pulsar_sdk::source::{Page, Plan};
+use ml_pulsar_sdk::{Fault, Record, Source, async_trait};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::disk::Format;
+use crate::error::Error;
+use crate::settings::People;
+
+const PEOPLE_IN_A_PAGE: u64 = 1000;
+const FIRST_NAMES: [&str; 8] = [
+    "Alfa", "Bravo", "Delta", "Echo", "Foxtrot", "Kilo", "Tango", "Zulu",
+];
+const LAST_NAMES: [&str; 4] = ["Example", "Sample", "Placeholder", "Specimen"];
+const DAY: i64 = 86_400_000;
+/// Ages are counted to the start of 2025, so that they do not depend on the clock.
+const TODAY: i64 = 20_089 * DAY;
+
+pub struct Generator {
+    pub people: People,
+    pub count: Option<u64>,
+}
+
+/// This is a stored format.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Position {
+    format: Format,
+    seed: u32,
+    next: u64,
+    end: Option<u64>,
+}
+
+#[async_trait]
+impl Source for Generator {
+    fn concurrent_splits(&self) -> usize {
+        1
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault> {
+        let last = previous.and_then(|plan| plan.splits.first());
+        let last = last.map(Position::deserialize).transpose();
+        let last = last.map_err(Error::Position)?;
+        let next = last.map_or(0, |it| it.next);
+        let seed = self.people.seed.or(last.map(|it| it.seed));
+        let start = Position {
+            format: Format::First,
+            seed: seed.unwrap_or_else(rand::random),
+            next,
+            end: self.count.map(|count| next.saturating_add(count)),
+        };
+        Ok(Plan {
+            run: Value::Null,
+            splits: vec![json!(start)],
+            estimate: self.count,
+        })
+    }
+
+    fn read(&self, _run: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
+        let pause = Duration::from_millis(self.people.sleep_between_messages.into());
+        let at_once = if pause.is_zero() { PEOPLE_IN_A_PAGE } else { 1 };
+        let pages = try_unfold(position, move |position| async move {
+            let at = Position::deserialize(position).map_err(Error::Position)?;
+            let next = (at.next.saturating_add(at_once)).min(at.end.unwrap_or(u64::MAX));
+            if next <= at.next {
+                return Ok(None);
+            }
+            match pause.is_zero() {
+                true => tokio::task::yield_now().await,
+                false => tokio::time::sleep(pause).await,
+            }
+            let record = |number| Record {
+                value: Some(person(at.seed, number).into()),
+                ..Record::default()
+            };
+            let page = Page {
+                records: (at.next..next).map(record).collect(),
+                position: json!(Position { next, ..at }),
+            };
+            let position = page.position.clone();
+            Ok(Some((page, position)))
+        });
+        pages.boxed()
+    }
+}
+
+/// Has the fields of Java's `Person`. Domains and telephone numbers are those reserved for
+/// examples, and no value needs escaping.
+fn person(seed: u32, number: u64) -> String {
+    // A checksum is random enough, and unlike a library's generator it never changes.
+    let mut dice = crc32fast::Hasher::new_with_initial(seed);
+    let mut roll = |sides: usize| {
+        dice.update(&number.to_le_bytes());
+        let mixed = dice.clone().finalize().wrapping_mul(0x9E37_79B9);
+        (mixed >> 12) as usize % sides
+    };
+    let mut pick = |names: &[&'static str]| names[roll(names.len())];
+    let (first, middle, last) = (pick(&FIRST_NAMES), pick(&FIRST_NAMES), pick(&LAST_NAMES));
+    let (street, city, sex) = (
+        pick(&LAST_NAMES),
+        pick(&LAST_NAMES),
+        pick(&["MALE", "FEMALE"]),
+    );
+    let (house, flat, phone, firm) = (1 + roll(200), 1 + roll(40), roll(100), roll(1000));
+    let (age, days) = (18 + roll(70) as i64, 2 + roll(360) as i64);
+    let born = TODAY - (age * 1461 / 4 + days) * DAY;
+    format!(
+        "{{\"address\":{{\"street\":\"{street} Street\",\"streetNumber\":\"{house}\",\
+         \"apartmentNumber\":\"{flat}\",\"postalCode\":\"00000\",\"city\":\"{city} City\"}},\
+         \"firstName\":\"{first}\",\"middleName\":\"{middle}\",\"lastName\":\"{last}\",\
+         \"email\":\"person{number}@example.com\",\"username\":\"person{number}\",\
+         \"password\":\"not-a-password\",\"sex\":\"{sex}\",\
+         \"telephoneNumber\":\"202-555-01{phone:02}\",\"dateOfBirth\":{born},\"age\":{age},\
+         \"company\":{{\"name\":\"Test Company {firm}\",\"domain\":\"company{firm}.example\",\
+         \"email\":\"info@company{firm}.example\",\"vatIdentificationNumber\":\"TEST-{firm}\"}},\
+         \"companyEmail\":\"person{number}@company{firm}.example\",\
+         \"nationalIdentityCardNumber\":\"TEST-CARD-{number}\",\
+         \"nationalIdentificationNumber\":\"TEST-ID-{number}\",\
+         \"passportNumber\":\"TEST-PASSPORT-{number}\"}}"
+    )
+}

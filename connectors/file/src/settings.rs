@@ -1,0 +1,234 @@
+//! The keys of Pulsar's file source and generators, and those of ConTube's file tubes.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ml_pulsar_sdk::settings::{Config, Kind, Problem, Setting, Settings, Value, is_given};
+use ml_pulsar_sdk::{choice, settings};
+use regex::bytes::Regex;
+
+/// Keeps a checkpoint well below the largest message that a broker takes by default.
+const MOST_REMEMBERED_FILES: u32 = 4000;
+const FOLDER_KEYS: [&str; 6] = [
+    "keepFile",
+    "processedFileSuffix",
+    "recurse",
+    "fileFilter",
+    "pathFilter",
+    "ignoreHiddenFiles",
+];
+
+choice! {
+    pub enum ReadMode {
+        Lines = "lines",
+        Whole = "whole",
+    }
+}
+
+settings! {
+    pub struct SourceSettings {
+        /// The folder to read. Give this or `path`.
+        #[key = "inputDirectory"]
+        input_directory: Option<PathBuf>,
+        /// One file to read, which is always kept.
+        #[key = "path"]
+        path: Option<PathBuf>,
+        /// Whether a file stays in the folder. If not, it is **deleted** once its records are
+        /// committed.
+        #[key = "keepFile", default = "false"]
+        keep_file: bool,
+        /// Added to a file's name in place of deleting it. Names that end so are not read.
+        #[key = "processedFileSuffix"]
+        processed_file_suffix: Option<String>,
+        /// Whether a record is a line, or a file's bytes as they are.
+        #[key = "readMode", default = "lines"]
+        read_mode: ReadMode,
+        /// The longest line, or the largest whole file.
+        #[key = "maxRecordBytes", default = "4194304"]
+        max_record_bytes: NonZeroU32,
+        /// Whether records have a key and the `file.*` properties. True with `inputDirectory`, and
+        /// false with `path`.
+        #[key = "includeMetadata"]
+        include_metadata: Option<bool>,
+        /// Whether to keep looking for more, or to end the run. True with `inputDirectory`, and
+        /// false with `path`.
+        #[key = "follow"]
+        follow: Option<bool>,
+        /// Milliseconds between two looks.
+        #[key = "pollingInterval", default = "10000"]
+        polling_interval: NonZeroU32,
+        /// Milliseconds without a write after which a file counts as complete. 5000, or 250 for a
+        /// `path` that is not followed.
+        #[key = "settleTime"]
+        settle_time: Option<u32>,
+        /// Whether to read subfolders.
+        #[key = "recurse", default = "true"]
+        recurse: bool,
+        /// A regular expression for the whole name of a file.
+        #[key = "fileFilter", default = "[^.].*"]
+        file_filter: Pattern,
+        /// One for the whole path of a subfolder, such as `2027/01`. Files at the top always pass.
+        #[key = "pathFilter"]
+        path_filter: Option<Pattern>,
+        /// Whether to pass over files and folders whose names begin with a dot.
+        #[key = "ignoreHiddenFiles", default = "true"]
+        ignore_hidden_files: bool,
+        /// The least milliseconds since a file was last written.
+        #[key = "minimumFileAge", default = "0"]
+        minimum_file_age: u64,
+        /// The most milliseconds since a file was last written.
+        #[key = "maximumFileAge"]
+        maximum_file_age: Option<u64>,
+        /// The least bytes in a file.
+        #[key = "minimumSize", default = "1"]
+        minimum_size: u64,
+        /// The most bytes in a file.
+        #[key = "maximumSize"]
+        maximum_size: Option<Size>,
+        /// How many kept files the checkpoint lists one by one, up to 4000.
+        #[key = "rememberedFiles", default = "1000"]
+        remembered_files: NonZeroU32,
+        /// No effect: one reader keeps up with a disk.
+        #[key = "numWorkers"]
+        num_workers: Option<NonZeroU32>,
+        /// No effect: files are read as fast as their records are taken.
+        #[key = "maxQueueSize"]
+        max_queue_size: Option<NonZeroU32>,
+    }
+}
+
+impl SourceSettings {
+    /// Also returns the file or folder to read.
+    pub fn checked(config: &Config) -> Result<(Self, PathBuf), Vec<Problem>> {
+        let it = Self::parse(config)?;
+        let mut problems = Vec::new();
+        let mut refuse_if = |faulty: bool, key: &str, complaint: &str| {
+            problems.extend(faulty.then(|| Problem::new(key, complaint)));
+        };
+        let (folder, file) = (it.input_directory.is_some(), it.path.is_some());
+        refuse_if(!folder && !file, "inputDirectory", "or path is required");
+        refuse_if(folder && file, "path", "cannot go with inputDirectory");
+        for key in FOLDER_KEYS {
+            let is_harmless = folder || (key == "keepFile" && it.keep_file);
+            let faulty = !is_harmless && is_given(config, key);
+            refuse_if(faulty, key, "needs inputDirectory");
+        }
+        if let Some(suffix) = &it.processed_file_suffix {
+            let key = "processedFileSuffix";
+            refuse_if(it.keep_file, key, "cannot go with keepFile");
+            refuse_if(suffix.contains('/'), key, "must not hold a slash");
+        }
+        let no_age = (it.maximum_file_age).is_some_and(|most| most < it.minimum_file_age);
+        refuse_if(no_age, "maximumFileAge", "is below minimumFileAge");
+        let no_size = it.maximum_size.is_some_and(|most| most.0 < it.minimum_size);
+        refuse_if(no_size, "maximumSize", "is below minimumSize");
+        let too_many = it.remembered_files.get() > MOST_REMEMBERED_FILES;
+        let complaint = format!("must be at most {MOST_REMEMBERED_FILES}");
+        refuse_if(too_many, "rememberedFiles", &complaint);
+
+        let root = it.path.clone().or_else(|| it.input_directory.clone());
+        let root = root.filter(|_| problems.is_empty()).ok_or(problems)?;
+        Ok((it, std::path::absolute(&root).unwrap_or(root)))
+    }
+
+    pub fn keeps(&self) -> bool {
+        self.keep_file || self.path.is_some()
+    }
+
+    pub fn follows(&self) -> bool {
+        self.follow.unwrap_or(self.path.is_none())
+    }
+
+    pub fn includes_metadata(&self) -> bool {
+        self.include_metadata.unwrap_or(self.path.is_none())
+    }
+
+    pub fn settles_after(&self) -> Duration {
+        let is_one_off = self.path.is_some() && !self.follows();
+        let default = if is_one_off { 250 } else { 5000 };
+        Duration::from_millis(self.settle_time.unwrap_or(default).into())
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        let idle = [
+            ("numWorkers", self.num_workers),
+            ("maxQueueSize", self.max_queue_size),
+        ];
+        let given = idle.iter().filter(|(_, value)| value.is_some());
+        let notices = given.map(|(key, _)| format!("{key} has no effect here"));
+        notices.collect()
+    }
+}
+
+/// A regular expression that matches a whole name, as Java's `matches` does.
+#[derive(Clone, Debug)]
+pub struct Pattern(pub Regex);
+
+impl Setting for Pattern {
+    const KIND: Kind = Kind::Text;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        let text = String::parse(value)?;
+        let whole = Regex::new(&text).and_then(|_| Regex::new(&format!("^(?s:{text})$")));
+        whole.map(Self).map_err(|error| {
+            let error = error.to_string();
+            let cause = error.rsplit("error: ").next().unwrap_or_default();
+            format!("must be a regular expression, such as .*\\.csv: {cause}")
+        })
+    }
+}
+
+/// Bytes, which Java reads as a floating-point number such as `1.0E7`.
+#[derive(Clone, Copy, Debug)]
+pub struct Size(pub u64);
+
+impl Setting for Size {
+    const KIND: Kind = Kind::Integer;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        let bytes = String::parse(value)?.parse::<f64>().ok();
+        let size = bytes.filter(|it| *it >= 0.0).map(|it| Self(it as u64));
+        size.ok_or_else(|| format!("must be a number of bytes, not {value}"))
+    }
+}
+
+settings! {
+    pub struct SinkSettings {
+        /// The file to append to, in a folder that exists, or `/dev/stdout`.
+        #[key = "path"]
+        path: PathBuf,
+        /// Whether a new sink first empties the file. A restart never does.
+        #[key = "truncate", default = "false"]
+        truncate: bool,
+    }
+}
+
+settings! {
+    pub struct People {
+        /// Milliseconds between two people. 0 is as fast as they are taken.
+        #[key = "sleepBetweenMessages", default = "50"]
+        sleep_between_messages: u32,
+        /// The same seed gives the same people. Without one, the first run draws it.
+        #[key = "seed"]
+        seed: Option<u32>,
+    }
+}
+
+settings! {
+    pub struct GeneratorSettings {
+        /// How many people a run makes. Without it, the run never ends.
+        #[key = "count"]
+        count: Option<u64>,
+    }
+    with { people: People }
+}
+
+settings! {
+    pub struct BatchGeneratorSettings {
+        /// How many people a run makes.
+        #[key = "count", default = "10"]
+        count: u64,
+    }
+    with { people: People }
+}

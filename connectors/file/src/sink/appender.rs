@@ -1,0 +1,238 @@
+//! Appends a batch and its position to a file as one step, whenever a crash comes.
+//!
+//! A batch is announced in the logbook before it is written. Whoever takes the lock next checks
+//! the announcement against the file, and either confirms the batch or takes its torn start out.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use ml_pulsar_sdk::sink::Owner;
+use serde::{Deserialize, Serialize};
+
+use super::logbook::Logbook;
+use crate::disk::{FileId, Format, as_text, digest, folder_of, sync_folder_of};
+use crate::error::{Context, Error};
+use crate::settings::SinkSettings;
+
+/// Positions are kept for so many earlier sinks of one name, whose hosts may still be running.
+const EARLIER_INCARNATIONS: usize = 3;
+
+/// This is a stored format.
+#[derive(Default, Serialize, Deserialize)]
+struct State {
+    format: Format,
+    /// The file that was last written to. Another may have its name by now.
+    file: Option<FileId>,
+    /// In the order of their claims.
+    writers: Vec<Writer>,
+    announced: Option<Announcement>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Writer {
+    name: String,
+    incarnation: String,
+    epoch: u64,
+    ticket: u64,
+    #[serde(with = "as_text")]
+    position: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Announcement {
+    start: u64,
+    length: u64,
+    checksum: u32,
+    mark: Option<Mark>,
+}
+
+/// The position after a batch, and the claim under which it is written.
+#[derive(Serialize, Deserialize)]
+pub struct Mark {
+    pub ticket: u64,
+    #[serde(with = "as_text")]
+    pub position: Vec<u8>,
+}
+
+pub struct Appender {
+    path: PathBuf,
+    file: File,
+    id: FileId,
+    truncates: bool,
+    logbook: Logbook,
+    state: State,
+}
+
+/// Where a path really leads, so that every name of a file has the same logbook.
+pub fn locate(path: &Path) -> Result<PathBuf, Error> {
+    let real = match (path.symlink_metadata(), path.file_name()) {
+        (Err(error), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
+            let folder = folder_of(path);
+            let real = folder.canonicalize().trying_to("find the folder", folder)?;
+            return Ok(real.join(name));
+        }
+        _ => path.canonicalize(),
+    };
+    let writable = real.and_then(|real| match real.is_file() {
+        true => File::options().append(true).open(&real).map(|_| real),
+        false => Err(io::Error::other("it is not a regular file")),
+    });
+    writable.trying_to("write to", path)
+}
+
+fn hidden_beside(path: &Path, ending: &str) -> PathBuf {
+    let mut name = std::ffi::OsString::from(".");
+    name.extend([path.file_name().unwrap_or_default(), ending.as_ref()]);
+    path.with_file_name(name)
+}
+
+impl Appender {
+    /// Opens the file anew each time, which follows a rotation.
+    pub fn lock(settings: &SinkSettings) -> Result<Self, Error> {
+        let path = locate(&settings.path)?;
+        let beside = hidden_beside(&path, ".ml-pulsar");
+        let (logbook, state) = Logbook::lock(&beside).trying_to("keep the position in", &beside)?;
+        let mut options = File::options();
+        let file = options.read(true).append(true).create(true).open(&path);
+        let file = file.trying_to("write to", &path)?;
+        let mut appender = Self {
+            id: FileId::of(&file.metadata().trying_to("write to", &path)?),
+            path,
+            file,
+            truncates: settings.truncate,
+            logbook,
+            state: state.unwrap_or_default(),
+        };
+        appender.recover().trying_to("repair", &appender.path)?;
+        Ok(appender)
+    }
+
+    /// Returns a ticket to write with, and the stored position.
+    pub fn claim(mut self, owner: &Owner) -> Result<(u64, Option<Vec<u8>>), Error> {
+        let writers = &mut self.state.writers;
+        let incarnation = owner.incarnation.to_string();
+        // Random, so that a logbook that was deleted cannot hand out the same one again.
+        let ticket = rand::random::<u64>() >> 11;
+        let is_same = |it: &mut Writer| it.name == owner.name && it.incarnation == incarnation;
+        let earlier = writers.extract_if(.., is_same).next();
+        if earlier.as_ref().is_some_and(|it| it.epoch > owner.epoch) {
+            return Err(Error::Fenced(self.path));
+        }
+        let is_new = earlier.is_none();
+        let position = earlier.map(|it| it.position).unwrap_or_default();
+        if writers.iter().filter(|it| it.name == owner.name).count() > EARLIER_INCARNATIONS {
+            writers.extract_if(.., |it| it.name == owner.name).next();
+        }
+        writers.push(Writer {
+            name: owner.name.clone(),
+            incarnation,
+            epoch: owner.epoch,
+            ticket,
+            position: position.clone(),
+        });
+        let saved = self.begin(is_new).and_then(|()| self.save());
+        saved.trying_to("write to", &self.path)?;
+        Ok((ticket, Some(position).filter(|it| !it.is_empty())))
+    }
+
+    pub fn append(mut self, lines: &[u8], mark: Option<Mark>) -> Result<(), Error> {
+        let is_held = |mark: &Mark| self.state.writers.iter().any(|it| it.ticket == mark.ticket);
+        if !mark.as_ref().is_none_or(is_held) {
+            return Err(Error::Fenced(self.path));
+        }
+        self.write(lines, mark).trying_to("write to", &self.path)
+    }
+
+    fn write(&mut self, lines: &[u8], mark: Option<Mark>) -> io::Result<()> {
+        self.begin(self.state.file.is_none())?;
+        let start = self.end_last_line()?;
+        self.state.announced = Some(Announcement {
+            start,
+            length: lines.len() as u64,
+            checksum: crc32fast::hash(lines),
+            mark,
+        });
+        self.save()?;
+        let written = self.file.write_all(lines);
+        if let Err(error) = written.and_then(|()| self.file.sync_data()) {
+            // After a failed sync, bytes can be read back that never reach the disk.
+            self.file.set_len(start)?;
+            return Err(error);
+        }
+        self.confirm()
+    }
+
+    fn begin(&mut self, is_new_sink: bool) -> io::Result<()> {
+        if is_new_sink && self.truncates {
+            self.file.set_len(0)?;
+            self.file.sync_data()?;
+        }
+        if self.state.file.replace(self.id) != Some(self.id) {
+            sync_folder_of(&self.path)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the first record apart from what someone else wrote. Returns the file's length.
+    fn end_last_line(&mut self) -> io::Result<u64> {
+        let length = self.file.metadata()?.len();
+        let mut last = *b"\n";
+        if length > 0 {
+            self.file.read_exact_at(&mut last, length - 1)?;
+        }
+        if last == *b"\n" {
+            return Ok(length);
+        }
+        self.file.write_all(b"\n")?;
+        Ok(length + 1)
+    }
+
+    fn recover(&mut self) -> io::Result<()> {
+        let Some(batch) = &self.state.announced else {
+            return Ok(());
+        };
+        let mut sum = crc32fast::Hasher::new();
+        self.file.seek(SeekFrom::Start(batch.start))?;
+        let found = digest(&self.file, batch.length, &mut sum)?;
+        if (found, sum.finalize()) == (batch.length, batch.checksum) {
+            self.file.sync_data()?;
+            return self.confirm();
+        }
+        if found > 0 && self.state.file == Some(self.id) {
+            self.set_aside(batch.start)?;
+        }
+        self.state.announced = None;
+        self.save()
+    }
+
+    /// Nothing proves that all of the end is the torn batch, so it is moved and not destroyed.
+    fn set_aside(&mut self, start: u64) -> io::Result<()> {
+        let aside = hidden_beside(&self.path, &format!(".torn-{:08x}", rand::random::<u32>()));
+        let mut copy = File::create_new(&aside)?;
+        self.file.seek(SeekFrom::Start(start))?;
+        io::copy(&mut self.file, &mut copy)?;
+        copy.sync_data()?;
+        sync_folder_of(&aside)?;
+        tracing::warn!("moved the end of an interrupted write to {aside:?}");
+        self.file.set_len(start)?;
+        self.file.sync_data()
+    }
+
+    /// Needs no sync: if the note is lost, the announcement leads to it again.
+    fn confirm(&mut self) -> io::Result<()> {
+        if let Some(mark) = self.state.announced.take().and_then(|batch| batch.mark) {
+            let mut writers = self.state.writers.iter_mut();
+            if let Some(writer) = writers.find(|it| it.ticket == mark.ticket) {
+                writer.position = mark.position;
+            }
+        }
+        self.logbook.note(&self.state)
+    }
+
+    fn save(&mut self) -> io::Result<()> {
+        self.logbook.note(&self.state)?;
+        self.logbook.sync()
+    }
+}

@@ -1,0 +1,126 @@
+//! Writes each record's value as a line.
+
+mod appender;
+mod logbook;
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ml_pulsar_sdk::sink::{Batch, Item, Limits, Outcome, Owner, Repeats};
+use ml_pulsar_sdk::{Fault, Origin, Record, Sink, async_trait};
+use tokio::sync::Mutex;
+
+use self::appender::{Appender, Mark};
+use crate::disk::off_thread;
+use crate::error::Context;
+use crate::settings::SinkSettings;
+
+const STANDARD_OUTPUT: &str = "/dev/stdout";
+/// A batch costs two syncs, so batches are large.
+const LIMITS: Limits = Limits {
+    batch_records: 32 * 1024,
+    batch_bytes: 4 * 1024 * 1024,
+    concurrent_writes: 1,
+};
+
+pub fn new(settings: SinkSettings) -> Arc<dyn Sink> {
+    if settings.path == Path::new(STANDARD_OUTPUT) {
+        return Arc::new(Printer);
+    }
+    Arc::new(FileSink {
+        settings: Arc::new(settings),
+        ticket: AtomicU64::new(0),
+        buffer: Arc::default(),
+    })
+}
+
+struct FileSink {
+    settings: Arc<SinkSettings>,
+    /// What the last claim drew. A write lands only while its ticket is the newest.
+    ticket: AtomicU64,
+    /// Held until a write has ended, even one that the runtime has given up on.
+    buffer: Arc<Mutex<Vec<u8>>>,
+}
+
+#[async_trait]
+impl Sink for FileSink {
+    fn repeats(&self) -> Repeats {
+        Repeats::StoresPosition
+    }
+
+    fn limits(&self) -> Limits {
+        LIMITS
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        let settings = self.settings.clone();
+        Ok(off_thread(move || appender::locate(&settings.path).map(drop)).await?)
+    }
+
+    async fn claim(&self, owner: &Owner) -> Result<Option<Vec<u8>>, Fault> {
+        let (settings, owner) = (self.settings.clone(), owner.clone());
+        let claiming = move || Appender::lock(&settings)?.claim(&owner);
+        let (ticket, position) = off_thread(claiming).await?;
+        self.ticket.store(ticket, Ordering::Relaxed);
+        Ok(position)
+    }
+
+    fn identify(&self, _: &Record, _: &Origin) -> Result<String, String> {
+        Ok(String::new())
+    }
+
+    async fn write(&self, batch: Batch<'_>) -> Result<Outcome, Fault> {
+        let mark = batch.progress.map(|progress| Mark {
+            ticket: self.ticket.load(Ordering::Relaxed),
+            position: progress.position.to_vec(),
+        });
+        let mut buffer = self.buffer.clone().lock_owned().await;
+        buffer.clear();
+        add_lines(batch.items, &mut buffer);
+        let settings = self.settings.clone();
+        off_thread(move || Appender::lock(&settings)?.append(&buffer, mark)).await?;
+        Ok(Outcome::Written)
+    }
+}
+
+/// Writes to the standard output of the process.
+pub struct Printer;
+
+#[async_trait]
+impl Sink for Printer {
+    fn repeats(&self) -> Repeats {
+        Repeats::Duplicate("what has been printed cannot be taken back".into())
+    }
+
+    fn limits(&self) -> Limits {
+        LIMITS
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn identify(&self, _: &Record, origin: &Origin) -> Result<String, String> {
+        Ok(origin.id().to_string())
+    }
+
+    async fn write(&self, batch: Batch<'_>) -> Result<Outcome, Fault> {
+        let mut lines = Vec::new();
+        add_lines(batch.items, &mut lines);
+        let printing = move || {
+            let printed = std::io::stdout().write_all(&lines);
+            printed.trying_to("write to", Path::new(STANDARD_OUTPUT))
+        };
+        off_thread(printing).await?;
+        Ok(Outcome::Written)
+    }
+}
+
+fn add_lines(items: &[Item], lines: &mut Vec<u8>) {
+    for item in items {
+        lines.extend_from_slice(item.record.value.as_deref().unwrap_or_default());
+        lines.push(b'\n');
+    }
+}
