@@ -119,11 +119,11 @@ def test_every_fault_is_named_on_one_line_and_nothing_is_created(pulsar, topic, 
 
 def test_what_has_no_meaning_here_is_said(create):
     created = create(
-        *("--sink-type", "marklogic", "--runtime-flags=-Xmx1g", "--log-topic", "logs", "--cpu", 2),
+        *("--sink-type", "marklogic", "--runtime-flags=-Xmx1g", "--cpu", 2),
         owner="orders team",
     )
     said = {line.split()[1] for line in created.stderr.splitlines()}
-    assert said == {"runtimeFlags", "logTopic", "resources.cpu", "owner"}
+    assert said == {"runtimeFlags", "resources.cpu", "owner"}
 
 
 def test_a_sink_that_cannot_overwrite_is_never_effectively_once(create):

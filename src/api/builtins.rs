@@ -34,6 +34,10 @@ pub async fn fields(State(api): State<Api>, Path(name): Path<String>) -> Reply<J
                 "defaultValue": field.default.unwrap_or_default(),
                 "sensitive": (field.kind == Kind::Secret).to_string(),
                 "help": field.help,
+                "choices": match field.kind {
+                    Kind::Choice(choices) => choices.join(","),
+                    _ => String::new(),
+                },
             },
         })
     });

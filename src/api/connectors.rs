@@ -71,7 +71,21 @@ pub async fn update(State(api): State<Api>, to: Addressed, sent: Submission) -> 
 }
 
 pub async fn validate(State(api): State<Api>, to: Addressed, sent: Submission) -> Reply<Done> {
-    let accepted = api.accept(&to.name, sent)?;
+    reach_target(&api, api.accept(&to.name, sent)?).await
+}
+
+/// Tries an update without making it.
+pub async fn validate_update(
+    State(api): State<Api>,
+    to: Addressed,
+    sent: Submission,
+) -> Reply<Done> {
+    let current = api.host.get(api.kind, &to.name).await?;
+    let accepted = current.update(sent.config, sent.package, &api.registry, &api.access)?;
+    reach_target(&api, accepted).await
+}
+
+async fn reach_target(api: &Api, accepted: Accepted) -> Reply<Done> {
     let plugin = accepted.definition.build(&api.registry, &api.access)?;
     let visit = async {
         match &plugin {
@@ -89,7 +103,10 @@ pub async fn validate(State(api): State<Api>, to: Addressed, sent: Submission) -
     let silence = format!("no answer within {} s", TARGET_TIMEOUT.as_secs());
     let outcome = timeout(TARGET_TIMEOUT, visit).await;
     match outcome.unwrap_or(Err(ml_pulsar_sdk::Fault::new(silence))) {
-        Ok(()) => Ok(Done::with_notices(&to.name, accepted.notices)),
+        Ok(()) => Ok(Done::with_notices(
+            accepted.definition.name(),
+            accepted.notices,
+        )),
         Err(fault) => Err(Refusal::invalid(format!(
             "The settings are valid, but the target is not ready: {fault}"
         ))),

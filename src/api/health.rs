@@ -1,5 +1,7 @@
 //! What probes and scrapers ask for.
 
+use std::time::Duration;
+
 use axum::Router;
 use axum::http::header;
 use axum::routing::get;
@@ -7,6 +9,10 @@ use axum::routing::get;
 use super::metrics;
 use super::reply::Refusal;
 use crate::control::Host;
+use crate::definition::Kind;
+
+/// Well within the 10 s that Prometheus waits by default.
+const BACKLOG_PATIENCE: Duration = Duration::from_secs(2);
 
 /// `/healthz` says that the process answers, and `/readyz` that it is in touch with Pulsar.
 pub fn probes(host: Host) -> Router {
@@ -24,7 +30,13 @@ pub fn probes(host: Host) -> Router {
 
 pub fn scraping(host: Host, cluster: String) -> Router {
     let scrape = async move || {
-        let text = metrics::render(host.is_ready(), &cluster, &host.local_reports());
+        let reports = host.local_reports();
+        let sinks = reports
+            .iter()
+            .filter(|it| it.kind == Kind::Sink && it.index == 0);
+        let sinks: Vec<_> = sinks.map(|it| it.name.clone()).collect();
+        let backlogs = host.backlogs(&sinks, BACKLOG_PATIENCE).await;
+        let text = metrics::render(host.is_ready(), &cluster, &reports, &backlogs);
         ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text)
     };
     Router::new().route("/metrics", get(scrape))

@@ -1,4 +1,4 @@
-//! The admin REST API of Pulsar's functions worker, with health and metrics beside it.
+//! The admin REST API of Pulsar's functions worker, with health, metrics and the web page beside it.
 
 mod addressed;
 mod builtins;
@@ -8,6 +8,7 @@ mod guard;
 mod health;
 mod listener;
 mod metrics;
+mod overview;
 mod progress;
 mod reply;
 mod server;
@@ -47,7 +48,8 @@ struct Api {
 }
 
 fn routes(services: &Services) -> Router {
-    let mut router = Router::new();
+    let overview = get(overview::overview).with_state(services.host.clone());
+    let mut router = Router::new().route("/admin/v3/connectors", overview);
     for kind in [Kind::Sink, Kind::Source] {
         let routes = routes_of(kind).with_state(Api {
             kind,
@@ -94,7 +96,8 @@ fn routes_of(kind: Kind) -> Router<Api> {
     let own = match kind {
         Kind::Sink => Router::new()
             .route("/dead-letters", get(progress::dead_letters))
-            .route("/dead-letters/replay", post(progress::replay)),
+            .route("/dead-letters/replay", post(progress::replay))
+            .route("/dead-letters/discard", post(progress::discard)),
         Kind::Source => Router::new()
             .route("/trigger", post(progress::trigger))
             .route("/runs", get(progress::runs)),
@@ -105,7 +108,10 @@ fn routes_of(kind: Kind) -> Router<Api> {
         .delete(connectors::delete);
     let connector = own
         .route("/", definition)
-        .route("/validate", post(connectors::validate))
+        .route(
+            "/validate",
+            post(connectors::validate).put(connectors::validate_update),
+        )
         .route("/offsets", get(progress::offsets))
         .route("/offsets/reset", post(progress::reset_offsets))
         .merge(instances.clone())

@@ -85,3 +85,26 @@ pub async fn dead_letters(
 pub async fn replay(State(api): State<Api>, to: Addressed) -> Reply<Json<Value>> {
     Ok(Json(json!({"started": api.host.replay(&to.name).await?})))
 }
+
+/// A misspelt parameter must not fall back to discarding everything.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Discard {
+    through: Option<String>,
+}
+
+pub async fn discard(
+    State(api): State<Api>,
+    to: Addressed,
+    query: Result<Query<Discard>, QueryRejection>,
+) -> Reply<Json<Value>> {
+    let through = query?.0.through.map(|text| text.parse()).transpose();
+    let through = through.map_err(|_| {
+        Refusal::invalid("through must be the end of a list of dead letters, such as 12:7")
+    })?;
+    let discarded = api.host.discard(&to.name, through).await?;
+    if discarded {
+        tracing::info!("discarded dead letters of sink {}", to.name);
+    }
+    Ok(Json(json!({"discarded": discarded})))
+}

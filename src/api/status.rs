@@ -39,7 +39,7 @@ fn is_running(report: &Report) -> bool {
     )
 }
 
-fn describe_instance(kind: Kind, instance: &InstanceStatus) -> Value {
+pub fn describe_instance(kind: Kind, instance: &InstanceStatus) -> Value {
     use runtime::State::*;
     let report = &instance.report;
     let role = kind.title();
@@ -72,6 +72,7 @@ fn describe_instance(kind: Kind, instance: &InstanceStatus) -> Value {
         "numRetries": report.retries,
         "numIgnored": report.ignored,
         "numSkipped": report.skipped,
+        "lastSuccessfulRun": report.last_success,
         "nextRun": report.next_run,
         "run": report.run.as_ref().map(describe_run),
     }))

@@ -81,6 +81,16 @@ impl MessageId {
     }
 }
 
+impl std::str::FromStr for MessageId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (ledger, entry) = text.split_once(':').unwrap_or_default();
+        let (ledger, entry) = (ledger.parse()?, entry.parse()?);
+        Ok(Self { ledger, entry })
+    }
+}
+
 impl fmt::Display for MessageId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}:{}", self.ledger, self.entry)

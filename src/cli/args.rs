@@ -61,7 +61,7 @@ pub enum SinkVerb {
     /// Show or move a sink's place in its inputs
     #[command(subcommand)]
     Offsets(Offsets<SinkReset>),
-    /// Show or replay the records that the target rejected
+    /// Show, replay or discard the records that the target rejected
     #[command(subcommand)]
     DeadLetters(DeadLetters),
 }
@@ -156,6 +156,14 @@ pub enum DeadLetters {
     },
     /// Feed each dead letter to this sink again, once; it can overwrite a newer version
     Replay(Identity),
+    /// Give the dead letters up, so that no replay includes them
+    Discard {
+        #[command(flatten)]
+        sink: Identity,
+        /// Spare those that came after a list: its `end` [default: spare none]
+        #[arg(long, value_name = "ID")]
+        through: Option<String>,
+    },
 }
 
 #[derive(Args, Clone)]

@@ -8,7 +8,7 @@ use ml_pulsar_sdk::settings::{Config, Field, Kind, List, Secret, Settings, unkno
 use serde_json::Value;
 
 use super::error::Error;
-use super::logging::LogLevel;
+use super::logging::{LogFormat, LogLevel};
 use crate::definition::parse_object;
 
 const PREFIX: &str = "ML_PULSAR";
@@ -34,6 +34,9 @@ ml_pulsar_sdk::settings! {
         /// How much to log
         #[key = "log-level", default = "info"]
         log_level: LogLevel,
+        /// Whether each line of the log is text or a JSON object
+        #[key = "log-format", default = "text"]
+        log_format: LogFormat,
         /// How to log in to the brokers: token, basic, tls, oauth2, or the Java class of one
         #[key = "auth-plugin"]
         auth_plugin: Option<String>,

@@ -10,7 +10,7 @@ use url::Url;
 use super::config_flags::JAVA_ONLY;
 use super::draft::Draft;
 use super::error::Error;
-use super::logging::{self, LogLevel};
+use super::logging;
 use super::login::trust;
 use super::overlay::given;
 use super::signals::run_until_stopped;
@@ -75,7 +75,7 @@ pub fn run(
     admin_url: Option<&str>,
     registry: Registry,
 ) -> Result<(), Error> {
-    logging::start(LogLevel::from_environment()?);
+    logging::start_from_environment()?;
     let (name, access) = (draft.identity.name(kind)?, Access::unrestricted());
     let accepted = Definition::create(kind, name, draft.config.into(), None, &registry, &access)?;
     let inert = given(&flags.inert)?;

@@ -8,8 +8,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::error::Error;
-
-const VARIABLE: &str = "ML_PULSAR_LOG_LEVEL";
+use crate::runtime::LogTopics;
 
 ml_pulsar_sdk::choice! {
     pub enum LogLevel {
@@ -21,18 +20,29 @@ ml_pulsar_sdk::choice! {
     }
 }
 
-impl LogLevel {
-    /// For `localrun`, whose `--log-level` is a field of the sink's config.
-    pub fn from_environment() -> Result<Self, Error> {
-        let level = std::env::var(VARIABLE)
-            .ok()
-            .filter(|level| !level.is_empty());
-        let level = level.map_or(Ok(Self::Info), |level| Self::parse(&level.into()));
-        level.map_err(|complaint| Error::usage(format!("{VARIABLE} {complaint}")))
+ml_pulsar_sdk::choice! {
+    pub enum LogFormat {
+        Text = "text",
+        Json = "json",
     }
 }
 
-pub fn start(level: LogLevel) {
+/// For commands without host settings. `localrun`'s `--log-level` is a field of the sink's config.
+pub fn start_from_environment() -> Result<(), Error> {
+    start(
+        variable("ML_PULSAR_LOG_LEVEL", LogLevel::Info)?,
+        variable("ML_PULSAR_LOG_FORMAT", LogFormat::Text)?,
+    );
+    Ok(())
+}
+
+fn variable<T: Setting>(name: &str, default: T) -> Result<T, Error> {
+    let text = std::env::var(name).ok().filter(|text| !text.is_empty());
+    let value = text.map_or(Ok(default), |text| T::parse(&text.into()));
+    value.map_err(|complaint| Error::usage(format!("{name} {complaint}")))
+}
+
+pub fn start(level: LogLevel, format: LogFormat) {
     let level = match level {
         LogLevel::Error => Level::ERROR,
         LogLevel::Warn => Level::WARN,
@@ -47,12 +57,20 @@ pub fn start(level: LogLevel) {
         .with_target("ml_pulsar", level);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
         .with_target(false)
         .log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines
+            .json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .boxed(),
+    };
     // A custom binary may have installed a subscriber of its own, which then stays.
     let _ = tracing_subscriber::registry()
         .with(filter)
         .with(lines)
+        .with(LogTopics)
         .try_init();
 }

@@ -32,6 +32,11 @@ pub fn sinks(verb: SinkVerb, host: &ConnectionFlags, registry: Registry) -> Resu
         SinkVerb::DeadLetters(DeadLetters::Replay(sink)) => {
             ask(host, kind, async |client| replay(client, &sink).await)
         }
+        SinkVerb::DeadLetters(DeadLetters::Discard { sink, through }) => {
+            ask(host, kind, async |client| {
+                discard(client, &sink, through).await
+            })
+        }
     }
 }
 
@@ -192,6 +197,18 @@ async fn replay(client: &Client, sink: &Identity) -> Result<(), Error> {
     print::line(match reply["started"] == true {
         true => "Replay started. A replayed record can overwrite a newer version in the target.",
         false => "There are no dead letters to replay",
+    })
+}
+
+async fn discard(client: &Client, sink: &Identity, through: Option<String>) -> Result<(), Error> {
+    let path = sink.path(client.kind, &["dead-letters", "discard"])?;
+    let query = [("through", through)];
+    let reply: Value = client
+        .send(Method::POST, &path, |request| request.query(&query))
+        .await?;
+    print::line(match reply["discarded"] == true {
+        true => "Discarded successfully",
+        false => "There are no dead letters to discard",
     })
 }
 

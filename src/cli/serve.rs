@@ -17,7 +17,7 @@ use crate::control::{Host, HostSettings};
 use crate::definition::{Access, Registry};
 
 pub fn run(settings: &ServeSettings, registry: Registry) -> Result<(), Error> {
-    logging::start(settings.log_level);
+    logging::start(settings.log_level, settings.log_format);
     let state_namespace = settings.state_namespace.parse().map_err(Error::usage)?;
     let folders = settings.allowed_folders.0.iter().map(Into::into).collect();
     let access = Access::new(settings.allowed_variables.0.clone(), folders);

@@ -4,7 +4,6 @@ use futures::future::try_join_all;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
 use uuid::Uuid;
 
 use super::shared::panicked;
@@ -63,7 +62,11 @@ pub async fn run_alone(
         };
         let span = tracing::error_span!("instance", index);
         let deployment = deployment.clone();
-        let running = async move { deployment.run(instance).await }.instrument(span);
+        let log_topic = definition.log_topic()?;
+        let running = async move {
+            let running = deployment.run(instance);
+            deployment.logged(log_topic, (index, span), running).await;
+        };
         let task = AbortOnDropHandle::new(threads::least_busy().spawn(running));
         task.await.map_err(|_| panicked())?;
         match monitor.report().state {

@@ -59,6 +59,7 @@ impl Host {
             presence,
             supervisor: Supervisor::default(),
             builder: Builder::new(settings.registry, settings.access),
+            backlogs: watch::Sender::default(),
             holds: watch::Sender::default(),
             closing: CancellationToken::new(),
         });
@@ -95,6 +96,10 @@ impl Host {
             }
         };
         _ = timeout_at(self.started + START_LIMIT, joining).await;
+    }
+
+    pub fn id(&self) -> &str {
+        &self.shared.identity.host
     }
 
     pub fn is_ready(&self) -> bool {

@@ -65,14 +65,17 @@ fn abandoned(catalog: &Catalog) -> Option<(Kind, Name)> {
 
 async fn insist(shared: Arc<Shared>, held: Held) {
     let (name, mut backoff) = (held.name(), RETRY);
+    let mut has_failed = false;
     while held.entry().is_ok() {
         match remove(&shared, &held).await {
             Ok(notices) => {
                 tracing::info!("removed what was left of {name}");
                 return notices.iter().for_each(|notice| tracing::warn!("{notice}"));
             }
+            Err(_) if has_failed => {}
             Err(error) => tracing::warn!("cannot yet remove what is left of {name}: {error}"),
         }
+        has_failed = true;
         backoff.wait().await;
     }
 }

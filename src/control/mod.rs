@@ -6,6 +6,7 @@
 //! a `janitor` finishes the removals that were cut short.
 
 mod alone;
+mod backlogs;
 mod catalog;
 mod error;
 mod follower;
@@ -32,5 +33,5 @@ mod wire;
 pub use alone::run_alone;
 pub use error::Error;
 pub use host::{Host, HostSettings};
-pub use status::{InstanceStatus, LocalReport};
+pub use status::{ConnectorStatus, InstanceStatus, LocalReport};
 pub use topics::DEFAULT_STATE_NAMESPACE;

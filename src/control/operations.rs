@@ -5,6 +5,7 @@ use tokio::time::timeout;
 use super::catalog::{Catalog, Entry, Slot};
 use super::held::{Held, WAIT_LIMIT};
 use super::{Error, Host};
+use crate::broker::MessageId;
 use crate::definition::{Definition, Kind, Name};
 use crate::runtime::{DeadLetterPage, Deployment, Offsets, ResetTo, RunRecord};
 
@@ -112,6 +113,23 @@ impl Host {
         Ok(last.is_some())
     }
 
+    /// Gives up a sink's dead letters: all, or those `through` an id. `false` if it has none.
+    ///
+    /// Its instances stop meanwhile, so that no replay is under way.
+    pub async fn discard(&self, name: &Name, through: Option<MessageId>) -> Result<bool, Error> {
+        let held = Held::take_live(&self.shared, Kind::Sink, name).await?;
+        let deployment = self.deployment(Kind::Sink, name).await?;
+        let last = held.during(deployment.last_dead_letter()).await?;
+        if let Some(last) = last {
+            held.pause().await?;
+            let through = through.map_or(last, |through| through.min(last));
+            held.during(deployment.discard_dead_letters(through))
+                .await?;
+        }
+        held.finish(|_| {}, |_| {}).await?;
+        Ok(last.is_some())
+    }
+
     /// Waits for recalled instances to stop. The order stands even if they take too long.
     pub(super) async fn settle(&self, name: &Name) {
         let is_settled = |catalog: &Catalog| {
@@ -160,10 +178,7 @@ impl Host {
 
     async fn deployment(&self, kind: Kind, name: &Name) -> Result<Deployment, Error> {
         self.shared.store.catch_up().await?;
-        let catalog = self.shared.store.peek();
-        let incarnation = catalog.find(kind, name)?.incarnation;
-        let topics = &self.shared.topics;
-        Ok(topics.deployment(incarnation, catalog.definition(name)?.job()?))
+        self.shared.deployment(kind, name)
     }
 }
 

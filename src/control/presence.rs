@@ -18,6 +18,7 @@ use super::shared::Shared;
 use super::topics::RECONNECT;
 use super::wire;
 use crate::broker::{self, MessageId, Producer, ProducerSettings, Reader};
+use crate::definition::Name;
 use crate::runtime::Report;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -36,14 +37,18 @@ enum Signal {
     },
     Answer {
         question: Uuid,
+        /// Left out by a release that was only ever asked about one connector at a time.
+        name: Option<Name>,
         index: u32,
         report: Box<Report>,
     },
 }
 
+type Answers = mpsc::Sender<(Option<Name>, u32, Report)>;
+
 pub struct Question {
     about: Vec<(String, Tenure)>,
-    answers: mpsc::Sender<(u32, Report)>,
+    answers: Answers,
 }
 
 pub struct Presence {
@@ -64,18 +69,22 @@ impl Presence {
     }
 
     /// The reports that other hosts give in time, by instance.
-    pub async fn ask(&self, about: Vec<(String, Tenure)>) -> BTreeMap<u32, Report> {
+    pub async fn ask(&self, about: Vec<(String, Tenure)>) -> BTreeMap<(Name, u32), Report> {
         let (mut reports, expected) = (BTreeMap::new(), about.len());
         if expected == 0 || !self.is_in_touch() {
             return reports;
         }
+        let first = &about[0].1.name;
+        let only = about.iter().all(|(_, it)| it.name == *first);
+        let only = only.then(|| first.clone());
         let (answers, mut receiver) = mpsc::channel(expected);
         let asking = async {
             _ = self.questions.send(Question { about, answers }).await;
             while reports.len() < expected
-                && let Some((index, report)) = receiver.recv().await
+                && let Some((name, index, report)) = receiver.recv().await
             {
-                reports.insert(index, report);
+                let name = name.or_else(|| only.clone());
+                reports.extend(name.map(|name| ((name, index), report)));
             }
         };
         _ = timeout(ANSWER_LIMIT, asking).await;
@@ -114,7 +123,7 @@ struct Conversation<'a> {
     roll: Roll,
     /// Whether another process has sent a heartbeat since our last. It need not be a member.
     is_addressed: bool,
-    asked: BTreeMap<Uuid, mpsc::Sender<(u32, Report)>>,
+    asked: BTreeMap<Uuid, Answers>,
 }
 
 impl Conversation<'_> {
@@ -201,6 +210,7 @@ impl Conversation<'_> {
                 let ours = about.iter().filter(|(host, _)| *host == identity.host);
                 let answer = |(_, tenure): &(_, Tenure)| Signal::Answer {
                     question: id,
+                    name: Some(tenure.name.clone()),
                     index: tenure.index,
                     report: Box::new(self.shared.supervisor.report(tenure)),
                 };
@@ -209,11 +219,12 @@ impl Conversation<'_> {
             Signal::Question { .. } => {}
             Signal::Answer {
                 question,
+                name,
                 index,
                 report,
             } => {
                 if let Some(answers) = self.asked.get(&question) {
-                    _ = answers.try_send((index, *report));
+                    _ = answers.try_send((name, index, *report));
                 }
             }
         }

@@ -8,13 +8,14 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::Error;
+use super::backlogs::Backlogs;
 use super::catalog::{Catalog, Document, Entry, Identity};
 use super::presence::Presence;
 use super::store::Store;
 use super::supervisor::Supervisor;
 use super::topics::Topics;
 use crate::definition::{Access, Definition, Kind, Name, Registry};
-use crate::runtime::Plugin;
+use crate::runtime::{Deployment, Plugin};
 
 pub struct Shared {
     pub identity: Identity,
@@ -23,6 +24,7 @@ pub struct Shared {
     pub presence: Presence,
     pub supervisor: Supervisor,
     pub builder: Builder,
+    pub backlogs: Backlogs,
     /// The holds whose operations are still under way here.
     pub holds: watch::Sender<BTreeSet<Uuid>>,
     /// Cancelled when the host begins to drain.
@@ -32,6 +34,14 @@ pub struct Shared {
 impl Shared {
     pub fn is_member(&self) -> bool {
         self.store.peek().has_member(&self.identity)
+    }
+
+    /// As this host last heard of it.
+    pub fn deployment(&self, kind: Kind, name: &Name) -> Result<Deployment, Error> {
+        let catalog = self.store.peek();
+        let incarnation = catalog.find(kind, name)?.incarnation;
+        let job = catalog.definition(name)?.job()?;
+        Ok(self.topics.deployment(incarnation, job))
     }
 
     pub fn check_member(&self) -> Result<(), Error> {

@@ -7,8 +7,8 @@ use tokio::time::timeout;
 
 use super::catalog::{Assignment, Entry, Slot, Tenure};
 use super::{Error, Host};
-use crate::definition::{Kind, Name};
-use crate::runtime::{Report, State};
+use crate::definition::{Definition, Kind, Name};
+use crate::runtime::{Measures, Report, State};
 
 /// Status matters most when Pulsar is in trouble, so it does not wait long for the catalog.
 const CATALOG_LIMIT: Duration = Duration::from_secs(2);
@@ -26,6 +26,16 @@ pub struct LocalReport {
     pub name: Name,
     pub index: u32,
     pub report: Report,
+    pub measures: Measures,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConnectorStatus {
+    pub kind: Kind,
+    pub name: Name,
+    /// `None` if this host cannot read it.
+    pub definition: Option<Definition>,
+    pub instances: Vec<InstanceStatus>,
 }
 
 impl Host {
@@ -36,33 +46,64 @@ impl Host {
 
     /// Every instance, in order.
     pub async fn status(&self, kind: Kind, name: &Name) -> Result<Vec<InstanceStatus>, Error> {
-        let shared = &self.shared;
         let entry = self.last_known(kind, name).await?;
-        let (here, elsewhere): (Vec<_>, _) = entry
-            .assignments()
-            .map(|(index, to)| (to.host.clone(), Tenure::new(name, index, to)))
+        Ok(self.instances_of(&[(name.clone(), entry)]).await.concat())
+    }
+
+    /// The hosts and all their connectors, as far as this host knows of them.
+    pub async fn survey(&self) -> (Vec<String>, Vec<ConnectorStatus>) {
+        let store = &self.shared.store;
+        self.try_to_catch_up().await;
+        let entries = store.peek().entries.clone().into_iter();
+        let entries: Vec<_> = entries.filter(|(_, entry)| entry.is_live()).collect();
+        let instances = self.instances_of(&entries).await;
+        let catalog = store.peek();
+        let status = |((name, entry), instances): ((Name, Entry), _)| ConnectorStatus {
+            kind: entry.kind,
+            definition: catalog.definition(&name).ok(),
+            name,
+            instances,
+        };
+        let connectors = entries.into_iter().zip(instances).map(status).collect();
+        (catalog.hosts.keys().cloned().collect(), connectors)
+    }
+
+    /// Asks the other hosts once for all.
+    async fn instances_of(&self, entries: &[(Name, Entry)]) -> Vec<Vec<InstanceStatus>> {
+        let shared = &self.shared;
+        let (here, elsewhere): (Vec<_>, _) = entries
+            .iter()
+            .flat_map(|(name, entry)| entry.assignments().map(move |each| (name, each)))
+            .map(|(name, (index, to))| (to.host.clone(), Tenure::new(name, index, to)))
             .partition(|(host, _)| *host == shared.identity.host && shared.is_member());
         let mut reports = shared.presence.ask(elsewhere).await;
         for (_, tenure) in here {
-            reports.insert(tenure.index, shared.supervisor.report(&tenure));
+            let report = shared.supervisor.report(&tenure);
+            reports.insert((tenure.name, tenure.index), report);
         }
         let is_in_touch = shared.presence.is_in_touch();
-        let status = |(index, slot): (u32, Slot)| InstanceStatus {
-            report: reports
-                .remove(&index)
-                .unwrap_or_else(|| unreported(&slot, is_in_touch)),
-            host: slot.assignment.map(|assignment| assignment.host),
+        let instances = |(name, entry): &(Name, Entry)| {
+            let status = |(index, slot): (u32, &Slot)| InstanceStatus {
+                report: reports
+                    .remove(&(name.clone(), index))
+                    .unwrap_or_else(|| unreported(slot, is_in_touch)),
+                host: slot.assignment.as_ref().map(|to| to.host.clone()),
+            };
+            (0..).zip(&entry.slots).map(status).collect()
         };
-        Ok((0..).zip(entry.slots).map(status).collect())
+        entries.iter().map(instances).collect()
+    }
+
+    async fn try_to_catch_up(&self) -> bool {
+        let store = &self.shared.store;
+        store.check_link().is_ok() && timeout(CATALOG_LIMIT, store.catch_up()).await == Ok(Ok(()))
     }
 
     /// An old copy of the catalog will do to describe a connector, but not to deny that it exists.
     async fn last_known(&self, kind: Kind, name: &Name) -> Result<Entry, Error> {
         let store = &self.shared.store;
         let find = || store.peek().find(kind, name).cloned();
-        let is_current = store.check_link().is_ok()
-            && timeout(CATALOG_LIMIT, store.catch_up()).await == Ok(Ok(()));
-        if !is_current && find().is_err() {
+        if !self.try_to_catch_up().await && find().is_err() {
             store.catch_up().await?;
         }
         find()

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 use uuid::Uuid;
 
 use super::catalog::{Catalog, Entry, Tenure};
@@ -54,6 +54,7 @@ impl Supervisor {
             name: tenure.name.clone(),
             index: tenure.index,
             report: running.monitor.report(),
+            measures: running.monitor.measures(),
         };
         self.running.borrow().iter().map(report).collect()
     }
@@ -138,7 +139,7 @@ fn launch(
         monitor: charge.monitor.clone(),
         orders,
         stop: charge.stop.clone(),
-        task: tasks.spawn_on(charge.run().instrument(span), &threads::least_busy()),
+        task: tasks.spawn_on(charge.run_logged(span), &threads::least_busy()),
     }
 }
 
@@ -154,6 +155,17 @@ struct Charge {
 }
 
 impl Charge {
+    async fn run_logged(self: Arc<Self>, span: Span) {
+        let definition = self.definition.as_ref().ok();
+        let logged = definition.and_then(|it| Some((it.log_topic().ok()??, it.job().ok()?)));
+        let Some((topic, job)) = logged else {
+            return self.run().instrument(span).await;
+        };
+        let deployment = self.shared.topics.deployment(self.incarnation, job);
+        let instance = (self.tenure.index, span);
+        Box::pin(deployment.logged(Some(topic), instance, self.run())).await;
+    }
+
     async fn run(self: Arc<Self>) {
         tracing::info!("starting");
         tokio::select! {

@@ -81,7 +81,7 @@ impl Spec {
 const NO_JVM: Fate = Fate::Inert("connectors run inside the host's process, with no JVM or pod");
 const NO_QUOTA: Fate = Fate::Inert("connectors share the host's process; limit that instead");
 const OWN_FLOW: Fate = Fate::Inert("the host sizes its buffers and batches by bytes");
-const OWN_LOG: Fate = Fate::Inert("connectors write to the host's log");
+const OWN_LOG: Fate = Fate::Inert("the host's log-level holds for all its connectors");
 const NO_SCHEMA: Fate = Fate::Inert("each message is read by the schema it was sent with");
 const NO_FUNCTIONS: Fate = Fate::Refused("Java functions cannot run here, and none is built in");
 const NO_SERDE: Fate = Fate::Refused("Java SerDe classes cannot run here");
@@ -142,7 +142,7 @@ const CONFIG: &[Spec] = &[
     field("transformFunctionConfig", Text).of(Sink).is(NO_FUNCTIONS),
     field("batchSourceConfig", Object(BATCH_SOURCE)).of(Source),
     field("batchBuilder", BATCH_BUILDER).of(Source),
-    field("logTopic", Text).is(OWN_LOG),
+    field("logTopic", Text),
     field("logLevel", Text).is(OWN_LOG),
 ];
 

@@ -14,6 +14,7 @@ mod inputs;
 mod intake;
 mod invalid;
 mod job;
+mod log_topic;
 mod mask;
 mod name;
 mod package;
@@ -121,7 +122,9 @@ impl Definition {
             };
             notices.into_iter().for_each(|it| findings.notice(it));
         }
-        self.read_job(&mut findings);
+        if let Some(job) = self.read_job(&mut findings) {
+            findings.keep(self.check_log_topic(&job));
+        }
         for (key, secret) in entries(self.get("secrets")) {
             if !is_blank(secret) && !is_blank(&self.get("configs")[key]) {
                 findings.notice(format!(

@@ -12,9 +12,11 @@ mod error;
 mod job;
 mod journal;
 mod json;
+mod measures;
 #[cfg(test)]
 mod model;
 mod monitor;
+mod outage;
 mod ports;
 mod pulsar;
 mod pulse;
@@ -25,10 +27,11 @@ pub mod transform;
 
 pub use backoff::Backoff;
 pub use deployment::{
-    Cleanup, DeadLetterPage, DeadLetterSummary, Deployment, Instance, Offsets, Orders, Ownership,
-    PartitionOffset, ResetTo, prepare_journals,
+    Backlog, Cleanup, DeadLetterPage, DeadLetterSummary, Deployment, Instance, LogTopics, Offsets,
+    Orders, Ownership, PartitionOffset, ResetTo, prepare_journals,
 };
 pub use error::Error;
 pub use job::{Flow, Guarantee, Job, Plugin, SchemaType, SinkFlow, SourceFlow, Topics};
+pub use measures::{Counts, Latency, Measures};
 pub use monitor::{Incident, Incidents, Monitor, Report, RunOutcome, RunRecord, State};
 pub use schedule::{InvalidSchedule, Schedule};

@@ -1,12 +1,17 @@
 //! What an instance says about itself.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use ml_pulsar_sdk::Fault;
 use serde::{Deserialize, Serialize};
+use tracing::Instrument;
 
 use super::backoff::{Backoff, Patience};
+use super::measures::{Counts, Measures, Minute};
+pub(super) use super::outage::Side;
+use super::outage::{Outage, RELAPSE};
 
 const INCIDENTS_KEPT: usize = 10;
 
@@ -34,6 +39,19 @@ pub struct Report {
     pub next_run: Option<Timestamp>,
     /// A source's current run, or else its last one.
     pub run: Option<RunRecord>,
+    /// When a source last completed a run.
+    pub last_success: Option<Timestamp>,
+}
+
+impl Report {
+    pub fn totals(&self) -> Counts {
+        Counts {
+            received: self.received,
+            written: self.written,
+            system_errors: self.system_errors.count,
+            connector_errors: self.connector_errors.count,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,13 +121,6 @@ pub enum RunOutcome {
     Abandoned,
 }
 
-/// Which of an instance's two neighbours is giving trouble.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Side {
-    Pulsar,
-    Target,
-}
-
 /// Written by an instance, read by whoever runs it.
 #[derive(Clone, Debug, Default)]
 pub struct Monitor(Arc<Mutex<Observed>>);
@@ -118,12 +129,31 @@ pub struct Monitor(Arc<Mutex<Observed>>);
 struct Observed {
     report: Report,
     /// At most one for each side. The latest is shown, as the other may have passed unseen.
-    obstacles: Vec<(Side, String)>,
+    outages: Vec<Outage>,
+    measures: Measures,
+    minute: Minute,
+    seen: Option<Instant>,
 }
 
 impl Monitor {
     pub fn report(&self) -> Report {
         self.lock().report.clone()
+    }
+
+    pub fn measures(&self) -> Measures {
+        let observed = self.lock();
+        Measures {
+            this_minute: observed.minute.share_of(observed.report.totals()),
+            ..observed.measures.clone()
+        }
+    }
+
+    pub(super) fn time_write(&self, took: Duration) {
+        self.lock().measures.write.add(took);
+    }
+
+    pub(super) fn time_commit(&self, took: Duration) {
+        self.lock().measures.commit.add(took);
     }
 
     pub fn fail(&self, cause: String) {
@@ -150,19 +180,28 @@ impl Monitor {
             Side::Target => &mut observed.report.connector_errors,
         };
         incidents.note(cause);
-        if !observed.forget(side) {
-            tracing::warn!("stalled: {cause}");
-        }
-        observed.obstacles.push((side, cause.to_owned()));
+        let known = observed.outages.extract_if(.., |it| it.side == side).next();
+        let mut outage = known.unwrap_or_else(|| Outage::begin(side, cause));
+        outage.note(cause);
+        observed.outages.push(outage);
         observed.derive_state();
     }
 
     pub(super) fn clear(&self, side: Side) {
         let mut observed = self.lock();
-        if observed.forget(side) {
-            tracing::info!("no longer stalled by {side:?}");
+        let mut outages = observed.outages.iter_mut();
+        if let Some(outage) = outages.find(|it| it.side == side && it.eased.is_none()) {
+            outage.eased = Some(tokio::time::Instant::now());
+            tokio::spawn(self.clone().end_outages().in_current_span());
         }
         observed.derive_state();
+    }
+
+    async fn end_outages(self) {
+        tokio::time::sleep(RELAPSE).await;
+        let outages = &mut self.lock().outages;
+        let over = outages.extract_if(.., |outage| outage.is_over());
+        over.for_each(Outage::end);
     }
 
     /// Calls the connector until it succeeds, and shows the instance as stalled until then.
@@ -184,25 +223,32 @@ impl Monitor {
     }
 
     fn lock(&self) -> MutexGuard<'_, Observed> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut observed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        observed.catch_up();
+        observed
     }
 }
 
 impl Observed {
-    /// Says whether this side had an obstacle.
-    fn forget(&mut self, side: Side) -> bool {
-        self.obstacles.extract_if(.., |it| it.0 == side).count() > 0
-    }
-
     fn derive_state(&mut self) {
-        let since = match self.report.state {
-            State::Stalled { since, .. } => since,
-            _ => Timestamp::now(),
-        };
-        self.report.state = match self.obstacles.last().cloned() {
-            Some((_, cause)) => State::Stalled { cause, since },
+        let present = || self.outages.iter().filter(|it| it.eased.is_none());
+        let since = present().map(|outage| outage.since).min();
+        self.report.state = match present().next_back().zip(since) {
+            Some((latest, since)) => State::Stalled {
+                cause: latest.cause.clone(),
+                since,
+            },
             None => State::Running,
         };
+    }
+
+    /// Brings up to date what depends on the time. It must precede any change.
+    fn catch_up(&mut self) {
+        let now = Instant::now();
+        self.minute.turn(now, self.report.totals());
+        if let (Some(last), State::Stalled { .. }) = (self.seen.replace(now), &self.report.state) {
+            self.measures.stalled += now - last;
+        }
     }
 }
 
@@ -210,8 +256,22 @@ impl Observed {
 mod tests {
     use super::*;
 
-    #[test]
-    fn status_names_the_latest_obstacle_that_is_not_cleared() {
+    #[tokio::test(start_paused = true)]
+    async fn trouble_that_returns_at_once_is_the_same_outage() {
+        let monitor = Monitor::default();
+        monitor.stall(Side::Target, "full");
+        let first = monitor.report().state;
+        for (pause, is_same) in [(RELAPSE / 2, true), (RELAPSE * 2, false)] {
+            monitor.clear(Side::Target);
+            tokio::time::sleep(pause).await;
+            monitor.stall(Side::Target, "full");
+            tokio::time::sleep(RELAPSE * 2).await;
+            assert_eq!(monitor.report().state == first, is_same);
+        }
+    }
+
+    #[tokio::test]
+    async fn status_names_the_latest_obstacle_that_is_not_cleared() {
         for [first, second] in [[Side::Pulsar, Side::Target], [Side::Target, Side::Pulsar]] {
             let monitor = Monitor::default();
             let shown = || match monitor.report().state {

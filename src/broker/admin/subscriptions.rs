@@ -35,6 +35,8 @@ pub enum ResetTo {
     Latest,
     /// The first entry published at or after these milliseconds since the Unix epoch.
     Time(u64),
+    /// The entry after this one.
+    After(MessageId),
 }
 
 impl Admin {
@@ -70,20 +72,23 @@ impl Admin {
         Ok(properties.map(Option::unwrap_or_default))
     }
 
+    /// In entries. `None` if the subscription or the partition does not exist.
+    pub async fn backlog(&self, partition: &TopicName, name: &str) -> Result<Option<u64>> {
+        let path = format!("{}/stats?getPreciseBacklog=true", topic_path(partition)?);
+        let stats = found(self.get::<Value>(path).await)?.unwrap_or_default();
+        Ok(stats["subscriptions"][name]["msgBacklog"].as_u64())
+    }
+
     /// `None` if the subscription or the partition does not exist.
     pub async fn cursor(&self, partition: &TopicName, name: &str) -> Result<Option<Cursor>> {
-        let topic = topic_path(partition)?;
-        let read = |path| async { found(self.get::<Value>(path).await) };
-        let (stats, internals) = tokio::try_join!(
-            read(format!("{topic}/stats?getPreciseBacklog=true")),
-            read(format!("{topic}/internalStats")),
-        )?;
-        let (stats, internals) = (stats.unwrap_or_default(), internals.unwrap_or_default());
+        let path = format!("{}/internalStats", topic_path(partition)?);
+        let internals = async { found(self.get::<Value>(path).await) };
+        let (backlog, internals) = tokio::try_join!(self.backlog(partition, name), internals)?;
+        let internals = internals.unwrap_or_default();
         let position = internals["cursors"][segment(name)?]["markDeletePosition"].as_str();
         let pending_from = position
             .and_then(place_after)
             .unwrap_or(MessageId::EARLIEST);
-        let backlog = stats["subscriptions"][name]["msgBacklog"].as_u64();
         Ok(backlog.map(|backlog| Cursor {
             backlog,
             pending_from,
@@ -106,6 +111,7 @@ impl Admin {
         let path = format!("{}/resetcursor", path(partition, name)?);
         let position = match to {
             ResetTo::Time(time) => return self.post(format!("{path}/{time}"), json!({})).await,
+            ResetTo::After(id) => json!({"ledgerId": id.ledger, "entryId": id.entry + 1}),
             ResetTo::Earliest => end(StartAt::Earliest),
             ResetTo::Latest => end(StartAt::Latest),
         };

@@ -232,7 +232,7 @@ fn a_setting_without_effect_gets_a_notice_but_a_default_gets_none() {
     let notices = |patch| create(Kind::Sink, patch).unwrap().notices;
     for (patch, key) in [
         (json!({"runtimeFlags": "-Xmx1g"}), "runtimeFlags"),
-        (json!({"logTopic": "logs"}), "logTopic"),
+        (json!({"logLevel": "debug"}), "logLevel"),
         (json!({"resources": {"ram": 1024}}), "resources.ram"),
         (json!({"autoAck": false}), "autoAck"),
         (

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Deployment;
-use crate::broker::{MessageId, Reader, Session, TopicName};
+use crate::broker::{MessageId, Reader, ResetTo, Session, TopicName};
 use crate::runtime::Error;
 use crate::runtime::dead_letter::DeadLetter;
 use crate::runtime::pulsar::Stored;
@@ -19,6 +19,8 @@ pub struct DeadLetterPage {
     pub letters: Vec<DeadLetterSummary>,
     /// Whether the limit left some out.
     pub more: bool,
+    /// Where the topic ended, as `ledger:entry`. A discard through it spares later letters.
+    pub end: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +65,7 @@ impl Deployment {
         let Some(mut entries) = self.unreplayed().await? else {
             return Ok(page);
         };
+        page.end = Some(entries.last.to_string());
         while let Some(entry) = entries.next().await? {
             let records = entry.messages.into_iter().map(|message| message.record);
             let letters = records.filter_map(|record| DeadLetter::open(record, &self.job.name));
@@ -102,6 +105,17 @@ impl Deployment {
         let last = Reader::last_message_id_of(&session, &topic).await?;
         let pending = self.dead_letters(0).await?.more;
         Ok(last.filter(|_| pending))
+    }
+
+    /// Moves the sink's subscription past them, and never back. Every instance must be stopped.
+    pub async fn discard_dead_letters(&self, through: MessageId) -> Result<(), Error> {
+        let topic = self.dead_letter_partition(&self.client.session()).await?;
+        if self.first_pending_letter(&topic).await? <= through {
+            let (admin, name) = (self.client.admin(), self.dead_letter_subscription());
+            let place = ResetTo::After(through);
+            admin.reset_subscription(&topic, &name, place).await?;
+        }
+        Ok(())
     }
 
     pub(super) fn dead_letter_subscription(&self) -> String {

@@ -1,7 +1,9 @@
 //! One connector on one Pulsar cluster: its topics, its instances and what an operator can ask.
 
+mod backlog;
 mod dead_letters;
 mod instance;
+mod log_topic;
 mod offsets;
 mod provision;
 mod without_admin;
@@ -11,8 +13,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use uuid::Uuid;
 
+pub use self::backlog::Backlog;
 pub use self::dead_letters::{DeadLetterPage, DeadLetterSummary};
 pub use self::instance::{Instance, Orders, Ownership};
+pub use self::log_topic::LogTopics;
 pub use self::offsets::{Offsets, PartitionOffset, ResetTo};
 pub use self::provision::{Cleanup, prepare_journals};
 use super::journal::Journal;

@@ -126,7 +126,11 @@ impl Deployment {
     }
 
     /// Creates a user's topic if it is missing, as the broker would on first use.
-    async fn create_topic(&self, session: &Session, topic: &TopicName) -> Result<(), Error> {
+    pub(super) async fn create_topic(
+        &self,
+        session: &Session,
+        topic: &TopicName,
+    ) -> Result<(), Error> {
         match session.partitions(topic).await {
             Err(broker::Error::TopicNotFound(_)) => {}
             result => return Ok(result.map(drop)?),
@@ -288,7 +292,10 @@ impl Deployment {
     }
 }
 
-async fn for_each<'a, T, R, F>(items: &'a [T], call: impl Fn(&'a T) -> F) -> broker::Result<Vec<R>>
+pub(super) async fn for_each<'a, T, R, F>(
+    items: &'a [T],
+    call: impl Fn(&'a T) -> F,
+) -> broker::Result<Vec<R>>
 where
     F: Future<Output = broker::Result<R>>,
 {

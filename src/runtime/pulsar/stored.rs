@@ -10,7 +10,7 @@ use crate::runtime::journal::Line;
 /// The entries of a topic between two ids, both included.
 pub struct Stored {
     reader: Option<Reader>,
-    last: MessageId,
+    pub last: MessageId,
 }
 
 impl Stored {

@@ -92,6 +92,7 @@ struct Answer {
 
 struct Driver<'a> {
     sink: &'a dyn Sink,
+    monitor: &'a Monitor,
     input: &'a mut dyn Input,
     work: Work<'a>,
     writes: FuturesUnordered<BoxFuture<'a, Answer>>,
@@ -127,6 +128,7 @@ impl<'a> Driver<'a> {
         let outbox = Outbox::new(dead_letters, checkpoint);
         Ok(Self {
             sink: setup.sink,
+            monitor: setup.monitor,
             input,
             work: Work::new(&setup, Queue::new(limits, !sequential), outbox, position),
             writes: FuturesUnordered::new(),
@@ -179,6 +181,7 @@ impl<'a> Driver<'a> {
                 }
                 committed = self.work.outbox.committed() => {
                     let committed = committed?;
+                    self.monitor.time_commit(committed.took);
                     self.work.count_dead_letters(committed.published);
                     self.settle_at = self.settle_at.max(Instant::now() + committed.pause);
                     self.acknowledge(committed.deliveries).await?;
@@ -223,6 +226,7 @@ impl<'a> Driver<'a> {
         };
         self.partial_batch_at = now + LINGER;
         let (sink, owner, mut patience) = (self.sink, self.owner.clone(), self.patience);
+        let monitor = self.monitor;
         self.writes.push(Box::pin(async move {
             let stored = position.as_ref().map(Position::to_bytes);
             let batch = Batch {
@@ -234,6 +238,7 @@ impl<'a> Driver<'a> {
                 lineage: owner.as_ref().map(|owner| owner.incarnation),
             };
             let result = patience.bear(sink.write(batch)).await;
+            monitor.time_write(now.elapsed());
             Answer {
                 parcel,
                 result,

@@ -1,6 +1,6 @@
 //! Publishes dead letters, each once, while the driver goes on writing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -49,6 +49,7 @@ pub struct Committed {
     pub deliveries: usize,
     /// How long to wait before the next one.
     pub pause: Duration,
+    pub took: Duration,
 }
 
 pub struct Outbox {
@@ -98,11 +99,13 @@ impl Outbox {
         let letters = std::mem::take(&mut self.waiting);
         self.waiting_bytes = 0;
         let commit = async move {
+            let began = Instant::now();
             let published = courier.deliver(letters).await?;
             let committed = Committed {
                 published,
                 deliveries,
                 pause: courier.pause_after(published),
+                took: began.elapsed(),
             };
             Ok((courier, committed))
         };

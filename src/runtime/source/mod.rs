@@ -20,7 +20,7 @@ use super::encode::Encoder;
 use super::monitor::Side;
 use super::ports::Output;
 use super::transform::OnError;
-use super::{Error, Guarantee, Monitor, Orders, Schedule};
+use super::{Error, Guarantee, Monitor, Orders, RunOutcome, Schedule};
 use crate::broker;
 
 /// A commit costs the broker as much as thousands of records, so a busy source commits this often,
@@ -186,7 +186,9 @@ impl Driver<'_> {
         if self.guarantee == Guarantee::AtMostOnce {
             self.commit(std::mem::take(&mut uncommitted)).await?;
         }
+        let began = Instant::now();
         self.output.publish(&records).await?;
+        self.monitor.time_write(began.elapsed());
         Ok(uncommitted + records.len())
     }
 
@@ -214,7 +216,9 @@ impl Driver<'_> {
     }
 
     async fn commit(&mut self, records: usize) -> Result<(), Error> {
+        let began = Instant::now();
         self.output.commit(Some(json!(self.checkpoint))).await?;
+        self.monitor.time_commit(began.elapsed());
         self.announce(records).await;
         Ok(())
     }
@@ -225,6 +229,9 @@ impl Driver<'_> {
         self.monitor.edit(|report| {
             report.written += records as u64;
             report.run = checkpoint.runs.back().cloned();
+            let mut runs = checkpoint.runs.iter();
+            let completed = runs.rfind(|run| run.outcome == RunOutcome::Completed);
+            report.last_success = completed.and_then(|run| run.ended);
             report.next_run = checkpoint.next_run(self.schedule);
         });
         let Some(plan) = checkpoint.current.as_ref().or(checkpoint.previous.as_ref()) else {

@@ -1,0 +1,35 @@
+//! The topic that gets a copy of a connector's log.
+
+use super::{Definition, Invalid};
+use crate::broker::TopicName;
+use crate::runtime::{Flow, Job, Topics};
+
+impl Definition {
+    pub fn log_topic(&self) -> Result<Option<TopicName>, Invalid> {
+        let parse = |written: &str| {
+            let invalid = |_| Invalid::new(format!("LogTopic topic {written} is invalid"));
+            written.parse().map_err(invalid)
+        };
+        self.get("logTopic").as_str().map(parse).transpose()
+    }
+
+    pub(super) fn check_log_topic(&self, job: &Job) -> Result<(), Invalid> {
+        let Some(topic) = self.log_topic()? else {
+            return Ok(());
+        };
+        let is_it = |other: &TopicName| other.split_partition().0 == topic.split_partition().0;
+        let holds_records = match &job.flow {
+            Flow::Source(flow) => is_it(&flow.destination),
+            Flow::Sink(flow) => flow.inputs.iter().any(|input| match input {
+                Topics::Named(input) => is_it(input),
+                Topics::Matching(pattern) => pattern.matches(&topic),
+            }),
+        };
+        match holds_records {
+            true => Err(Invalid::new(format!(
+                "logTopic {topic} also carries this connector's records, so log lines would pass for them"
+            ))),
+            false => Ok(()),
+        }
+    }
+}
