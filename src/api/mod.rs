@@ -9,6 +9,7 @@ mod health;
 mod listener;
 mod metrics;
 mod overview;
+mod page;
 mod progress;
 mod reply;
 mod server;

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::guard::{HostNames, Token, refuse_foreign_pages, require_token};
 use super::listener::Listener;
-use super::{Services, health, routes};
+use super::{Services, health, page, routes};
 
 pub struct ServerSettings {
     pub address: SocketAddr,
@@ -96,7 +96,8 @@ impl Server {
         if let Some(token) = settings.token.clone() {
             private = private.layer(from_fn_with_state(token, require_token));
         }
-        let admin = ("the admin API", self.admin, private.merge(probes.clone()));
+        let public = probes.clone().merge(page::routes());
+        let admin = ("the admin API", self.admin, private.merge(public));
         let metrics = self
             .metrics
             .map(|listener| ("health and metrics", listener, scraping.merge(probes)));

@@ -1,0 +1,159 @@
+// Says which fields a form has: those of every connector, and those of one type's settings.
+
+/** @import { Kind, Setting } from "../lib/types.js" */
+
+/**
+ * @typedef {object} Spec
+ * @property {string[]} path Its place in the config. The last part is the key that errors name.
+ * @property {string} label
+ * @property {string} help Backticks mark code.
+ * @property {"text" | "name" | "lines" | "integer" | "list" | "secret" | "object"} [shape]
+ * @property {string[]} [choices]
+ * @property {string} [fallback] What holds when it is left empty.
+ * @property {boolean} [isRequired]
+ * @property {boolean} [isFixed] Whether an update cannot change it.
+ * @property {boolean} [isMain] Whether it is shown at once even when it is optional.
+ */
+
+const TRIGGERER = ["batchSourceConfig", "discoveryTriggererConfig"];
+
+/** @type {Spec[]} */
+const IDENTITY = [
+  { path: ["name"], label: "Name", help: "", shape: "name", isRequired: true, isFixed: true },
+  {
+    path: ["tenant"],
+    label: "Tenant",
+    help: "",
+    shape: "name",
+    fallback: "public",
+    isFixed: true,
+    isMain: true,
+  },
+  {
+    path: ["namespace"],
+    label: "Namespace",
+    help: "",
+    shape: "name",
+    fallback: "default",
+    isFixed: true,
+    isMain: true,
+  },
+];
+
+/** @type {Record<Kind, Spec[]>} */
+const OF_KIND = {
+  sink: [
+    {
+      path: ["inputs"],
+      label: "Input topics",
+      help: "Separated by commas. A short name is a topic in `public/default`.",
+      shape: "list",
+      isRequired: true,
+      isFixed: true,
+    },
+    {
+      path: ["sourceSubscriptionPosition"],
+      label: "Start at",
+      help: "`Earliest` includes what the topics already hold.",
+      choices: ["Latest", "Earliest"],
+      fallback: "Latest",
+      isFixed: true,
+      isMain: true,
+    },
+    {
+      path: ["sourceSubscriptionName"],
+      label: "Subscription",
+      help: "Unset means the sink's full name.",
+      isFixed: true,
+    },
+    { path: ["deadLetterTopic"], label: "Dead-letter topic", help: "Unset means `NAME-DLQ`." },
+    {
+      path: ["maxMessageRetries"],
+      label: "Retries of one record",
+      help: "After so many it is a dead letter. An outage does not count.",
+      shape: "integer",
+    },
+  ],
+  source: [
+    {
+      path: ["topicName"],
+      label: "Destination topic",
+      help: "A short name is a topic in `public/default`.",
+      isRequired: true,
+    },
+    {
+      path: [...TRIGGERER, "__CRON__"],
+      label: "Schedule",
+      help: "A cron expression with seconds, such as `0 */5 * * * *`. Unset means one run.",
+      isMain: true,
+    },
+    { path: [...TRIGGERER, "timeZone"], label: "Time zone", help: "Such as `Europe/Paris`." },
+    {
+      path: ["schemaType"],
+      label: "Schema",
+      help: "What the records are published as.",
+      choices: ["BYTES", "STRING", "JSON", "AVRO"],
+    },
+  ],
+};
+
+/** @type {Spec[]} */
+const OF_BOTH = [
+  {
+    path: ["processingGuarantees"],
+    label: "Guarantee",
+    help: "`EFFECTIVELY_ONCE` needs the brokers' transaction coordinator.",
+    choices: ["ATLEAST_ONCE", "EFFECTIVELY_ONCE", "ATMOST_ONCE"],
+    fallback: "ATLEAST_ONCE",
+    isFixed: true,
+    isMain: true,
+  },
+  {
+    path: ["parallelism"],
+    label: "Parallelism",
+    help: "A sink's instances, or the splits that a source reads at once.",
+    shape: "integer",
+    fallback: "1",
+  },
+  { path: ["logTopic"], label: "Log topic", help: "It gets a copy of this connector's log." },
+];
+
+/** @type {Spec} */
+export const OTHER_SETTINGS = {
+  path: ["configs"],
+  label: "Other settings",
+  help: "Further keys of `configs` as a JSON object, such as `transforms` or `errors.tolerance`.",
+  shape: "object",
+};
+
+/** @param {Kind} kind */
+export const generalSpecs = (kind) => [...IDENTITY, ...OF_KIND[kind], ...OF_BOTH];
+
+/** @type {(settings: Setting[]) => Spec[]} */
+export function settingSpecs(settings) {
+  // A login is seldom required, yet nearly always needed: the first secret, and its user before it.
+  const login = settings.findIndex((setting) => setting.attributes.sensitive === "true");
+  return settings.map((setting, index) => {
+    const { fieldName, typeName, attributes } = setting;
+    const choices = typeName === "java.lang.Boolean" ? "true,false" : attributes.choices;
+    return {
+      path: ["configs", fieldName],
+      label: fieldName,
+      help: attributes.help,
+      shape: shapeOf(setting),
+      choices: choices ? choices.split(",") : undefined,
+      fallback: attributes.defaultValue,
+      isRequired: attributes.required === "true",
+      isMain: index === login || (index === login - 1 && /user/i.test(fieldName)),
+    };
+  });
+}
+
+/** @type {(setting: Setting) => Spec["shape"]} */
+function shapeOf({ fieldName, typeName, attributes }) {
+  if (attributes.sensitive === "true") return "secret";
+  if (typeName === "java.lang.Long") return "integer";
+  if (typeName === "java.util.List") return "list";
+  const isLong = /(query|plan|schema|pipeline|mapping|statement)$/i.test(fieldName);
+  return isLong ? "lines" : "text";
+}

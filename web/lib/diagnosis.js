@@ -1,0 +1,77 @@
+// Guesses from the words of a cause what kind of trouble it is. The cause is always shown too.
+
+/** @import { Instance } from "./types.js" */
+/** @typedef {{ title: string, advice: string }} Diagnosis */
+
+import { isUnheard } from "./status.js";
+
+/** The first that matches wins. @type {[RegExp, Diagnosis][]} */
+const OF_THE_TARGET = [
+  [
+    /errors\.tolerance|malformed(Doc)?Action/i,
+    {
+      title: "One record is holding up the rest",
+      advice:
+        "The settings say to stop at a bad record. Mend what it trips over, or change the setting " +
+        "that the cause names.",
+    },
+  ],
+  [
+    /\b401\b|unauthori[sz]ed|authenticat|password|\blog ?in\b|credential|token was not/i,
+    {
+      title: "The target refuses the login",
+      advice: "Correct the user or the password. It then goes on from where it stopped.",
+    },
+  ],
+  [
+    /\b403\b|permission|privilege|forbidden|denied/i,
+    {
+      title: "A permission is missing",
+      advice: "Grant it on the target, or use another login. It tries again by itself.",
+    },
+  ],
+  [
+    /certificate|handshake|\btls\b/i,
+    {
+      title: "The secure connection fails",
+      advice: "Check the target's certificate, and the authorities that the settings trust.",
+    },
+  ],
+  [
+    /cannot reach|connect(ion)? |refused|timed out|not answer|\bdns\b|unreachable|\b(429|50[234])\b/i,
+    {
+      title: "The target is not available",
+      advice:
+        "It resumes by itself once the target is back. If the target has moved, change its address.",
+    },
+  ],
+];
+
+/** @type {(instance: Instance) => Diagnosis} */
+export function diagnose(instance) {
+  const cause = instance.error;
+  if (instance.state === "failed") {
+    return {
+      title: "It cannot run until this is mended",
+      advice: "Mend the cause, in the settings or on the host, and restart it.",
+    };
+  }
+  if (isUnheard(instance)) {
+    return {
+      title: "Its host cannot be heard",
+      advice: "While Pulsar is up, another host takes over within about ten seconds.",
+    };
+  }
+  if (instance.latestSystemExceptions?.some((error) => error.exceptionString === cause)) {
+    return {
+      title: "Pulsar is holding it up",
+      advice: "Check the brokers and the topic. It resumes by itself once they answer.",
+    };
+  }
+  return (
+    OF_THE_TARGET.find(([signs]) => signs.test(cause))?.[1] ?? {
+      title: "The target reports a problem",
+      advice: "Mend it on the target or in the settings. It tries again by itself.",
+    }
+  );
+}

@@ -1,0 +1,60 @@
+// What a connector's instances add up to.
+
+/** @import { Connector, Instance, State } from "./types.js" */
+
+/** Most urgent first. @type {State[]} */
+export const STATES = ["failed", "stalled", "starting", "running", "finished", "stopped"];
+
+/** Dead letters are counted no further. */
+const MOST_LETTERS = 100;
+
+/**
+ * The instance in the most urgent state, which speaks for the connector.
+ * @param {Connector} connector
+ */
+export function worst({ instances }) {
+  const rank = (/** @type {Instance} */ instance) => STATES.indexOf(instance.state);
+  return instances.reduce((first, next) => (rank(next) < rank(first) ? next : first));
+}
+
+/** @param {Connector} connector */
+export const isHeldUp = (connector) => ["failed", "stalled"].includes(worst(connector).state);
+
+/** @param {Connector} connector */
+export const needsAttention = (connector) => isHeldUp(connector) || Boolean(connector.deadLetters);
+
+/** @param {Instance} instance */
+export const isUnheard = (instance) => instance.error.startsWith("its host ");
+
+/** @param {Instance} instance */
+export const written = (instance) => instance.numWrittenToSink ?? instance.numWritten ?? 0;
+
+/** @param {Connector} connector */
+export function hostsOf({ instances }) {
+  return [...new Set(instances.map((instance) => instance.workerId).filter(Boolean))];
+}
+
+/** @param {string} name */
+export function splitName(name) {
+  const [tenant, namespace, short] = name.split("/");
+  return { tenant, namespace, short, home: `${tenant}/${namespace}` };
+}
+
+/** @param {number} count */
+export function lettersInWords(count) {
+  return `${count}${count < MOST_LETTERS ? "" : "+"} dead letter${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * Newest first, and each text once.
+ * @param {Connector} connector
+ */
+export function errorsOf({ instances }) {
+  const errors = instances.flatMap((it) => [
+    ...(it.latestSystemExceptions ?? []),
+    ...(it.latestSinkExceptions ?? it.latestSourceExceptions ?? []),
+  ]);
+  errors.sort((one, other) => other.timestampMs - one.timestampMs);
+  const alike = Map.groupBy(errors, (error) => error.exceptionString);
+  return [...alike.values()].map(([newest]) => newest);
+}

@@ -1,0 +1,83 @@
+// A sink's dead letters with their reasons, and the two ways out: replay or discard.
+
+/** @import { Resource } from "../lib/resource.js" */
+/** @import { Connector, Letter, LetterPage } from "../lib/types.js" */
+
+import { change, pathOf } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { actionButton, confirmed, toast } from "../lib/feedback.js";
+import { plural, relative } from "../lib/format.js";
+import { section } from "./parts.js";
+
+const TITLE = "Dead letters";
+const FIRST_SHOWN = 3;
+
+/** @type {(sink: Connector, resource: Resource<LetterPage>) => HTMLElement} */
+export function deadLetters(sink, resource) {
+  const page = resource.value;
+  if (!page?.letters.length) {
+    return section(TITLE, h("p", "muted", resource.error || (page ? "None waiting" : "Reading…")));
+  }
+  const count = `${page.more ? "more than " : ""}${plural(page.letters.length, "record")}`;
+  const path = `${pathOf(sink)}/dead-letters`;
+
+  const replay = async () => {
+    const text =
+      "Each is sent to the target again, and returns here if it is rejected again. " +
+      "A replayed record can overwrite a newer version in the target.";
+    if (!(await confirmed({ title: `Replay ${count}?`, text, verb: "Replay" }))) return;
+    await change("POST", `${path}/replay`);
+    resource.expire();
+    const isStopped = sink.instances[0].state === "stopped";
+    toast(isStopped ? "The replay begins when the sink is started." : "The replay has begun.");
+  };
+  const discard = async () => {
+    const text =
+      "They will never reach the target, and Pulsar may then delete them. " +
+      "Any that were rejected after this list was read are kept.";
+    const question = { title: `Discard ${count}?`, text, verb: "Discard", isFinal: true };
+    if (!(await confirmed(question))) return;
+    await change("POST", `${path}/discard?through=${page.end}`);
+    resource.expire();
+    toast(`Discarded ${count}.`);
+  };
+
+  const items = page.letters.map(letter);
+  const rest = items.slice(FIRST_SHOWN);
+  return section(
+    TITLE,
+    h(
+      "div",
+      "actions",
+      actionButton("Replay", replay, "primary"),
+      actionButton("Discard", discard, "risky"),
+    ),
+    h(
+      "p",
+      "lead",
+      h("strong", "warning", `The sink has set aside ${count}. `),
+      "Mend the setting or the target and replay, or discard what is itself at fault.",
+    ),
+    h("ul", "letters", items.slice(0, FIRST_SHOWN)),
+    rest.length > 0 &&
+      h("details", "", h("summary", "", `Show ${rest.length} more`), h("ul", "letters", rest)),
+  );
+}
+
+/** @param {Letter} letter */
+function letter({ reason, key, preview, size, rejectedAt, originTopic, originMessageId }) {
+  const isCut = new TextEncoder().encode(preview ?? "").length < size;
+  return h(
+    "li",
+    "",
+    h("p", "reason", reason),
+    h("pre", "cause", preview ?? "(no value)", isCut && "…"),
+    h(
+      "small",
+      "",
+      relative(rejectedAt),
+      key !== null && ` · key ${key}`,
+      ` · ${plural(size, "byte")} · ${originTopic} at ${originMessageId}`,
+    ),
+  );
+}
