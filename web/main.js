@@ -7,7 +7,7 @@ import { events, read, reasonOf, token } from "./lib/api.js";
 import { byId, h, patch } from "./lib/dom.js";
 import { relative, setClock } from "./lib/format.js";
 import { remember } from "./lib/history.js";
-import { needsAttention } from "./lib/status.js";
+import { markFinished, needsAttention } from "./lib/status.js";
 import { detailView } from "./views/detail.js";
 import { listView } from "./views/list.js";
 import { askForToken } from "./views/login.js";
@@ -88,6 +88,7 @@ async function poll() {
       const latest = /** @type {Overview} */ (await read(`connectors${query}`));
       overview = latest;
       setClock(latest.time);
+      markFinished(latest.connectors);
       remember(latest);
       if (!isOutdated) view.refresh?.(latest);
       drawFrame("");

@@ -60,7 +60,7 @@ pub async fn run_alone(
             stop: stop.clone(),
             ownership: None,
         };
-        let span = tracing::error_span!("instance", index);
+        let span = tracing::error_span!("instance", connector = %definition.name(), index);
         let deployment = deployment.clone();
         let log_topic = definition.log_topic()?;
         let running = async move {

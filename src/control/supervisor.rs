@@ -133,7 +133,7 @@ fn launch(
         orders: order_receiver,
         stop: shared.closing.child_token(),
     });
-    let span = tracing::error_span!("instance", name = %tenure.name, index = tenure.index);
+    let span = tracing::error_span!("instance", connector = %tenure.name, index = tenure.index);
     Running {
         kind: entry.kind,
         monitor: charge.monitor.clone(),

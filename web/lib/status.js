@@ -9,6 +9,16 @@ export const STATES = ["failed", "stalled", "starting", "running", "finished", "
 const MOST_LETTERS = 100;
 
 /**
+ * The API counts a finished source as running, since it can still be triggered.
+ * @param {Connector[]} connectors
+ */
+export function markFinished(connectors) {
+  for (const instance of connectors.flatMap((connector) => connector.instances)) {
+    if (instance.finished && instance.state === "running") instance.state = "finished";
+  }
+}
+
+/**
  * The instance in the most urgent state, which speaks for the connector.
  * @param {Connector} connector
  */
