@@ -35,7 +35,7 @@ class Shape:
     def publish(self, broker: Pulsar, topic: str, count: int) -> None:
         options: dict[str, object] = {"batching_max_publish_delay_ms": 1000}
         if self.record_bytes > LARGEST_MESSAGE:
-            options |= {"chunking_enabled": True, "max_pending_messages": 20}
+            options |= {"chunking_enabled": True}
         elif self.packing == "unbatched":
             options |= {"batching_enabled": False}
         elif self.packing != "batched":

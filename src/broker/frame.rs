@@ -6,8 +6,10 @@ use std::io;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
-use pulsar::proto::{BaseCommand, MessageMetadata};
+use pulsar::proto::{BaseCommand, CommandMessage, MessageMetadata};
 use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::wire::MessageCommand;
 
 /// The largest message that is read, once assembled and decompressed.
 pub const MAX_MESSAGE_BYTES: usize = 128 << 20;
@@ -87,6 +89,12 @@ pub fn take_checksum(message: &mut Bytes) -> Result<(), &'static str> {
     }
 }
 
+pub enum Frame {
+    /// With what follows the command.
+    Message(CommandMessage, Bytes),
+    Command(Box<BaseCommand>),
+}
+
 /// Cuts a stream into frames that share its buffers, which are small until the stream is busy.
 pub struct FrameReader {
     buffer: BytesMut,
@@ -103,15 +111,19 @@ impl Default for FrameReader {
 }
 
 impl FrameReader {
-    /// The next command that has been read whole, and the rest of its frame.
-    pub fn next(&mut self) -> io::Result<Option<(BaseCommand, Bytes)>> {
+    /// The next frame that has been read whole.
+    pub fn next(&mut self) -> io::Result<Option<Frame>> {
         let Some(size) = self.frame_size()?.filter(|size| *size <= self.buffer.len()) else {
             return Ok(None);
         };
         let mut frame = self.buffer.split_to(size).freeze();
         frame.advance(4);
-        let command = take_sized(&mut frame).ok_or_else(not_pulsar)?;
-        Ok(Some((command, frame)))
+        let mut rest = frame.clone();
+        let MessageCommand { message } = take_sized(&mut rest).ok_or_else(not_pulsar)?;
+        Ok(Some(match message {
+            Some(message) => Frame::Message(message, rest),
+            None => Frame::Command(take_sized(&mut frame).ok_or_else(not_pulsar)?),
+        }))
     }
 
     /// Reads once. Cancel-safe.

@@ -1,10 +1,10 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use pulsar::proto::{CommandFlow, MessageMetadata};
+use pulsar::proto::{CommandMessage, MessageMetadata};
 
 use super::connection::Address;
-use super::frame::{FrameReader, encode_message_head, take_checksum, take_sized};
+use super::frame::{Frame, FrameReader, encode_message_head, take_checksum, take_sized};
 use super::wire::command;
 use super::{Auth, MessageId};
 
@@ -42,7 +42,7 @@ pub fn mutated(valid: impl Strategy<Value = Vec<u8>>) -> impl Strategy<Value = V
 }
 
 fn stream_of(payloads: &[Vec<u8>]) -> Vec<u8> {
-    let command = command!(Flow, flow: CommandFlow::default());
+    let command = command!(Message, message: CommandMessage::default());
     let frame = |payload: &Vec<u8>| {
         let head = encode_message_head(&command, &MessageMetadata::default(), payload);
         [&head, &payload[..]].concat()
@@ -56,7 +56,11 @@ fn read_frames(stream: &[u8], piece: usize) -> std::io::Result<Vec<Vec<u8>>> {
     for mut piece in stream.chunks(piece) {
         while !piece.is_empty() {
             futures::executor::block_on(frames.fill(&mut piece))?;
-            while let Some((_, mut rest)) = frames.next()? {
+            while let Some(frame) = frames.next()? {
+                let Frame::Message(_, mut rest) = frame else {
+                    payloads.push(Vec::new());
+                    continue;
+                };
                 take_checksum(&mut rest).map_err(std::io::Error::other)?;
                 take_sized::<MessageMetadata>(&mut rest);
                 payloads.push(rest.to_vec());

@@ -14,6 +14,13 @@ macro_rules! command {
 }
 pub(super) use command;
 
+/// A `BaseCommand` that may bring a message. The whole of one takes kilobytes to set up and move.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct MessageCommand {
+    #[prost(message, optional, tag = "9")]
+    pub message: Option<pulsar::proto::CommandMessage>,
+}
+
 /// The fields of `MessageMetadata` that a consumer needs. Texts are read as bytes, because the C++
 /// client does not check that they are UTF-8.
 #[derive(Clone, PartialEq, prost::Message)]

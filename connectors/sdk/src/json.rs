@@ -41,6 +41,23 @@ pub fn unquote(json: &str) -> Result<Cow<'_, str>, String> {
     }
 }
 
+/// Appends text as a JSON string.
+pub fn write_text(text: &str, json: &mut Vec<u8>) {
+    // Without an early exit this loop is vectorised, and most text needs no escape.
+    let is_plain = |byte: u8| (byte >= b' ') & (byte != b'"') & (byte != b'\\');
+    if text
+        .bytes()
+        .fold(true, |plain, byte| plain & is_plain(byte))
+    {
+        json.reserve(text.len() + 2);
+        json.push(b'"');
+        json.extend_from_slice(text.as_bytes());
+        json.push(b'"');
+    } else {
+        serde_json::to_writer(json, text).expect("a Vec takes any text");
+    }
+}
+
 pub fn not_json(error: serde_json::Error) -> String {
     format!("is not JSON: {error}")
 }

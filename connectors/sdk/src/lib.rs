@@ -23,7 +23,7 @@ pub use async_trait::async_trait;
 pub use connector::{Built, Connector, Role};
 pub use fault::{Fault, describe, shorten};
 pub use file::read_small_file;
-pub use record::{EntryOrigin, Key, Origin, Record};
+pub use record::{EntryOrigin, Key, Origin, Record, derived_id};
 pub use schema::{Decoding, Schema, Times};
 pub use sink::Sink;
 pub use source::Source;

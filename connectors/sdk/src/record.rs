@@ -80,11 +80,15 @@ impl EntryOrigin {
 impl Origin {
     /// A version 5 id that only this record has. Users' data is named after it: never change it.
     pub fn id(&self) -> Uuid {
-        // As `Uuid::new_v5`, whose own SHA-1 does not use the processor's instructions.
-        let name = self.index.unwrap_or(0).to_be_bytes();
-        let digest = Sha1::new_with_prefix(self.entry.id)
-            .chain_update(name)
-            .finalize();
-        uuid::Builder::from_sha1_bytes(std::array::from_fn(|place| digest[place])).into_uuid()
+        derived_id(self.entry.id, &[&self.index.unwrap_or(0).to_be_bytes()])
     }
+}
+
+/// `Uuid::new_v5` of the joined parts, with a SHA-1 that uses the processor's instructions.
+#[inline]
+pub fn derived_id(namespace: Uuid, parts: &[&[u8]]) -> Uuid {
+    let mut hash = Sha1::new_with_prefix(namespace);
+    parts.iter().for_each(|part| hash.update(part));
+    let digest = hash.finalize();
+    uuid::Builder::from_sha1_bytes(std::array::from_fn(|place| digest[place])).into_uuid()
 }

@@ -89,6 +89,8 @@ def by(strategy: str, path: str = "") -> dict[str, object]:
     return {"mlIdStrategyForURI": strategy, "mlIdStrategyPath": path}
 
 
+# MarkLogic refuses a request that writes one URI twice, and two threads could swap versions.
+IN_ORDER = {"dmsdkBatchSize": 1, "dmsdkThreadCount": 1}
 HEADLINE = Goal(1 / 15, 4, 32)
 WIDER = Goal(0.1, 3, 32)
 VARIANTS = {
@@ -100,9 +102,9 @@ VARIANTS = {
     "meta": (Variant(settings=by("PULSAR_META_WITH_SLASH")), 500_000),
     "meta-hashed": (Variant(settings=by("PULSAR_META_HASHED")), 500_000),
     "tls": (Variant(tls=True), 500_000),
-    "20ms": (Variant(delay_ms=20), 500_000),
+    "20ms": (Variant(settings={"dmsdkBatchSize": 1000}, delay_ms=20), 500_000),
     "key": (Variant(Shape(keys="unique"), by("KEY")), 400_000),
-    "hot-key": (Variant(Shape(keys="hot"), by("KEY")), 30_000),
+    "hot-key": (Variant(Shape(keys="hot"), by("KEY"), IN_ORDER), 20_000),
     "100B": (Variant(Shape(100)), 1_000_000),
     "100KB": (Variant(Shape(100 << 10)), 7_000),
     "unbatched": (Variant(Shape(packing="unbatched")), 150_000),

@@ -12,7 +12,7 @@ use tokio_rustls::TlsConnector;
 
 use super::Address;
 use crate::broker::error::Refusal;
-use crate::broker::frame::{FrameReader, encode_command};
+use crate::broker::frame::{Frame, FrameReader, encode_command};
 use crate::broker::wire::command;
 use crate::broker::{Auth, Client, Error, Result};
 
@@ -50,8 +50,10 @@ pub async fn dial(client: &Client, route: &Route) -> Result<Dialed> {
         stream.flush().await?;
         loop {
             match frames.next()? {
-                Some((reply, _)) if reply.ping.is_some() => {}
-                Some((reply, _)) => return io::Result::Ok((stream, reply.connected, reply.error)),
+                Some(Frame::Command(reply)) if reply.ping.is_none() => {
+                    return io::Result::Ok((stream, reply.connected, reply.error));
+                }
+                Some(_) => {}
                 None => frames.fill(&mut stream).await?,
             }
         }

@@ -1,18 +1,20 @@
 //! Hands each command from the broker to whoever waits for it.
 
 use bytes::Bytes;
-use pulsar::proto::BaseCommand;
+use pulsar::proto::{BaseCommand, CommandMessage};
 
 use super::{Event, State};
 use crate::broker::error::Refusal;
 use crate::broker::{Error, TopicName};
 
 impl State {
+    pub(super) fn deliver(&self, message: CommandMessage, rest: Bytes) {
+        self.tell(message.consumer_id, |_| Event::Message(message, rest));
+    }
+
     /// Ignores commands that nobody waits for, or that a later protocol version added.
-    pub(super) fn dispatch(&mut self, command: BaseCommand, rest: Bytes) {
-        if let Some(message) = command.message {
-            self.tell(message.consumer_id, |_| Event::Message(message, rest));
-        } else if let Some(receipt) = command.send_receipt {
+    pub(super) fn dispatch(&mut self, command: Box<BaseCommand>) {
+        if let Some(receipt) = command.send_receipt {
             self.tell(receipt.producer_id, |_| Event::Receipt(receipt));
         } else if let Some(error) = command.send_error {
             let refusal = Refusal::new(error.error, error.message);
@@ -27,7 +29,7 @@ impl State {
             && let Some(requester) = self.requests.remove(&id)
         {
             // The requester may have been cancelled.
-            let _ = requester.send(refusal.map_or_else(|| Ok(Box::new(command)), Err));
+            let _ = requester.send(refusal.map_or_else(|| Ok(command), Err));
         }
     }
 

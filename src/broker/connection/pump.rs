@@ -13,7 +13,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 use super::dial::{Dialed, renewed_login};
 use super::{Link, Pause};
 use crate::broker::error::Refusal;
-use crate::broker::frame::{FrameReader, encode_command};
+use crate::broker::frame::{Frame, FrameReader, encode_command};
 use crate::broker::wire::command;
 use crate::broker::{Auth, Error, Result, lock};
 
@@ -102,7 +102,14 @@ impl Pump {
     /// Says whether the broker asked for fresh credentials.
     fn dispatch_all(&self, frames: &mut FrameReader) -> Result<bool> {
         let mut challenged = false;
-        while let Some((command, rest)) = frames.next().map_err(|error| self.lost(error))? {
+        while let Some(frame) = frames.next().map_err(|error| self.lost(error))? {
+            let command = match frame {
+                Frame::Message(message, rest) => {
+                    lock(&self.link.state).deliver(message, rest);
+                    continue;
+                }
+                Frame::Command(command) => command,
+            };
             challenged |= command.auth_challenge.is_some();
             if command.ping.is_some() {
                 self.link.write([pong()]);
@@ -111,7 +118,7 @@ impl Pump {
                 Some(error) if error.error() == ServerError::AuthenticationError => {
                     return Err(Refusal::new(error.error, &error.message).about(&self.address));
                 }
-                _ => lock(&self.link.state).dispatch(command, rest),
+                _ => lock(&self.link.state).dispatch(command),
             }
         }
         Ok(challenged)

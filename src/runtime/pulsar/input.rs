@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use foldhash::HashMap;
-use ml_pulsar_sdk::EntryOrigin;
+use ml_pulsar_sdk::{EntryOrigin, derived_id};
 use uuid::Uuid;
 
 use super::schemas::Schemas;
@@ -162,7 +162,7 @@ fn entry_id(entry: &Entry) -> Uuid {
         &entry.publish_time.to_be_bytes(),
         entry.producer_name.as_bytes(),
     ];
-    Uuid::new_v5(&ENTRY_IDS, &name.concat())
+    derived_id(ENTRY_IDS, &name)
 }
 
 #[async_trait]

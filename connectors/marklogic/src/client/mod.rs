@@ -1,6 +1,7 @@
 //! Calls to one app server: where they go, how they log in, and what their replies mean.
 
 mod bearer;
+mod body;
 mod digest;
 mod hosts;
 mod kerberos;
@@ -12,11 +13,14 @@ use bytes::Bytes;
 use ml_pulsar_sdk::describe;
 use ml_pulsar_sdk::http::{self, HttpError};
 use ml_pulsar_sdk::settings::Problem;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue, TRANSFER_ENCODING};
+use reqwest::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, TRANSFER_ENCODING,
+};
 use reqwest::{Method, Response, StatusCode};
 
 use crate::error::{Error, Refusal};
 use crate::settings::{Connection, ConnectionType, Problems, Scheme};
+pub use body::Body;
 pub use hosts::Forest;
 use hosts::{Host, Hosts};
 use login::Login;
@@ -144,7 +148,8 @@ impl Client {
             headers.extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
             if let Some((content_type, body)) = &request.body {
                 headers.insert(CONTENT_TYPE, content_type.clone());
-                *outgoing.body_mut() = Some(body.clone().into());
+                headers.insert(CONTENT_LENGTH, body.size().into());
+                *outgoing.body_mut() = Some(body.clone().stream());
             }
             let response = match self.http.execute(outgoing).await {
                 Ok(response) => response,

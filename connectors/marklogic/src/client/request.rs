@@ -1,8 +1,10 @@
-use bytes::Bytes;
+use std::sync::Arc;
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use reqwest::Method;
 use reqwest::header::HeaderValue;
 
+use super::Body;
 use crate::multipart;
 
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
@@ -27,7 +29,7 @@ pub struct Request {
     pub(super) path: &'static str,
     query: String,
     pub(super) accept: HeaderValue,
-    pub(super) body: Option<(HeaderValue, Bytes)>,
+    pub(super) body: Option<(HeaderValue, Arc<Body>)>,
     pub(super) host: Option<String>,
 }
 
@@ -77,12 +79,12 @@ impl Request {
         self.accept(multipart_type(&multipart::new_boundary()))
     }
 
-    pub fn body(self, content_type: HeaderValue, body: impl Into<Bytes>) -> Self {
-        let body = Some((content_type, body.into()));
+    pub fn body(self, content_type: HeaderValue, body: impl Into<Body>) -> Self {
+        let body = Some((content_type, Arc::new(body.into())));
         Self { body, ..self }
     }
 
-    pub fn multipart_body(self, boundary: &str, body: Vec<u8>) -> Self {
+    pub fn multipart_body(self, boundary: &str, body: Body) -> Self {
         self.body(multipart_type(boundary), body)
     }
 

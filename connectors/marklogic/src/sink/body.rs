@@ -5,6 +5,7 @@ use ml_pulsar_sdk::settings::Problem;
 use ml_pulsar_sdk::sink::Item;
 use serde_json::{Map, Value, json};
 
+use crate::client::Body;
 use crate::settings::{Format, Problems, SinkSettings};
 
 const CAPABILITIES: [&str; 5] = ["read", "update", "insert", "execute", "node-update"];
@@ -49,29 +50,27 @@ impl Documents {
     }
 
     /// The items that have a value. A default metadata part goes wherever the metadata changes.
-    pub fn body(&self, items: &[Item], boundary: &str) -> Vec<u8> {
+    pub fn body(&self, items: &[Item], boundary: &str) -> Body {
         let opening = format!(
             "--{boundary}\r\n{}Content-Disposition: attachment; filename=\"",
             self.content_type
         );
-        let closing = format!("--{boundary}--\r\n");
-        let runs = || items.chunk_by(|a, b| self.share_metadata(a, b));
-        let metadata: Vec<String> = runs()
-            .map(|run| self.metadata_part(run, boundary))
-            .collect();
-
-        let mut pieces: Vec<&[u8]> = Vec::with_capacity(5 * items.len() + metadata.len() + 1);
-        for (run, metadata) in runs().zip(&metadata) {
-            pieces.push(metadata.as_bytes());
+        let part_bytes = opening.len() + items.first().map_or(0, |it| it.identity.len()) + 16;
+        let mut body = Body::with_capacity(part_bytes * items.len() + 512, items.len());
+        for run in items.chunk_by(|a, b| self.share_metadata(a, b)) {
+            body.add_text(&self.metadata_part(run, boundary));
             for item in run {
                 if let Some(content) = &item.record.value {
-                    let uri = item.identity.as_bytes();
-                    pieces.extend([opening.as_bytes(), uri, b"\"\r\n\r\n", content, b"\r\n"]);
+                    body.add_text(&opening);
+                    body.add_text(&item.identity);
+                    body.add_text("\"\r\n\r\n");
+                    body.add_document(content.clone());
+                    body.add_text("\r\n");
                 }
             }
         }
-        pieces.push(closing.as_bytes());
-        pieces.concat()
+        body.add_text(&format!("--{boundary}--\r\n"));
+        body
     }
 
     fn share_metadata(&self, a: &Item, b: &Item) -> bool {

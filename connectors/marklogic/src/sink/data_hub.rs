@@ -100,7 +100,7 @@ impl Flow {
                 .parameter("rs:flow-name", &self.name)
                 .parameter("rs:step", step.to_string())
                 .parameter("rs:job-id", &job)
-                .body(JSON, "{}");
+                .body(JSON, "{}".to_owned());
             let context = format!("Data Hub flow {}, step {step}", self.name);
             let mut rest = &uris[..];
             while !rest.is_empty() {

@@ -4,6 +4,7 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import com.marklogic.client.DatabaseClient;
 import com.marklogic.client.FailedRequestException;
 import com.marklogic.client.datamovement.DataMovementManager;
+import com.marklogic.client.datamovement.WriteBatch;
 import com.marklogic.client.datamovement.WriteBatcher;
 import com.marklogic.client.datamovement.WriteEvent;
 import com.marklogic.client.io.BytesHandle;
@@ -21,6 +22,7 @@ import java.util.Timer;
 import java.util.TimerTask;
 import java.util.UUID;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.stream.Stream;
 import org.apache.pulsar.client.api.schema.GenericObject;
 import org.apache.pulsar.functions.api.Record;
 import org.apache.pulsar.io.core.Sink;
@@ -61,7 +63,7 @@ public final class WriteBatcherSink implements Sink<Object> {
             .newWriteBatcher()
             .withBatchSize(settings.number("dmsdkBatchSize"))
             .withThreadCount(settings.number("dmsdkThreadCount"))
-            .onBatchFailure((batch, error) -> salvage(List.of(batch.getItems())));
+            .onBatchFailure((batch, error) -> salvage(documentsOf(batch)));
     String names = settings.text("mlDocumentCollections");
     collections = names.isEmpty() ? new String[0] : names.split(",");
     likeOriginal = Boolean.parseBoolean(settings.text("likeOriginal"));
@@ -120,6 +122,11 @@ public final class WriteBatcherSink implements Sink<Object> {
   private static String hash(String text) throws NoSuchAlgorithmException {
     byte[] bytes = text.getBytes(StandardCharsets.UTF_8);
     return HexFormat.of().formatHex(MessageDigest.getInstance("MD5").digest(bytes));
+  }
+
+  /** A batch also lists its default metadata. */
+  private static List<WriteEvent> documentsOf(WriteBatch batch) {
+    return Stream.of(batch.getItems()).filter(event -> event.getTargetUri() != null).toList();
   }
 
   /** Halves a refused batch until only its bad documents are left out. */

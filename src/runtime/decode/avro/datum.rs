@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ml_pulsar_sdk::Times;
+use ml_pulsar_sdk::json::write_text;
 use num_bigint::{BigInt, Sign};
 use serde_json::json;
 use uuid::Uuid;
@@ -27,7 +28,7 @@ impl Types {
             types: &self.all,
             times,
             input: Input(bytes),
-            json: Vec::with_capacity(2 * bytes.len()),
+            json: Vec::with_capacity(bytes.len() + bytes.len().min(256)),
             limit: allowed.clamp(ALWAYS_ALLOWED_BYTES, MAX_JSON_BYTES),
         };
         datum.value(self.root, 0)?;
@@ -62,7 +63,7 @@ impl Datum<'_> {
             Type::Time(time) => put_time(json, *time, input.long()?.into(), self.times),
             Type::Float => put_float(json, f32::from_le_bytes(input.array()?)),
             Type::Double => put_float(json, f64::from_le_bytes(input.array()?)),
-            Type::Text => put(json, input.text()?),
+            Type::Text => input.text().map(|text| write_text(text, json)),
             Type::Binary(Some(size), form) => put_binary(json, input.take(*size)?, *form),
             Type::Binary(None, form) => put_binary(json, input.sized()?, *form),
             Type::Enum(symbols) => {
