@@ -54,13 +54,22 @@ impl Session {
 
     /// The topic's partitions in order, or the topic itself if it has none. Creates nothing.
     pub async fn partitions(&self, topic: &TopicName) -> Result<Vec<TopicName>> {
+        // A non-persistent topic exists only while it is in use.
+        self.ask_partitions(topic, !topic.is_persistent()).await
+    }
+
+    /// The same, but a missing topic is left for the broker to create, if its policy allows that.
+    pub async fn partitions_on_first_use(&self, topic: &TopicName) -> Result<Vec<TopicName>> {
+        self.ask_partitions(topic, true).await
+    }
+
+    async fn ask_partitions(&self, topic: &TopicName, may_create: bool) -> Result<Vec<TopicName>> {
         let ask = |request_id| PartitionsCommand {
             kind: base_command::Type::PartitionedMetadata.into(),
             query: PartitionsQuery {
                 topic: topic.to_string(),
                 request_id,
-                // A non-persistent topic exists only while it is in use.
-                may_create: !topic.is_persistent(),
+                may_create,
             },
         };
         let reply = once_ready(|| async { self.any_broker().await?.request(topic, ask).await });

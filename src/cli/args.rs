@@ -12,6 +12,7 @@ use super::error::Error;
 use super::host_settings::HostFlags;
 use super::localrun::LocalFlags;
 use super::spelling::modernize;
+use super::tubes::TubesVerb;
 use crate::definition::{Kind, Name};
 
 /// Runs Pulsar IO connectors without the Java runtime, and without losing or doubling a record
@@ -48,6 +49,9 @@ pub enum Command {
     /// Manage sources, which read other systems into topics
     #[command(subcommand, visible_alias = "source")]
     Sources(Box<SourceVerb>),
+    /// Join sources to sinks in this process, with no broker
+    #[command(subcommand)]
+    Tubes(TubesVerb),
     /// Print a completion script for a shell
     Completions { shell: Shell },
 }

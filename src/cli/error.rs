@@ -23,6 +23,8 @@ pub enum Error {
     Reply(serde_json::Error),
     #[error("the run did not complete: {0}")]
     Run(String),
+    #[error("{0}")]
+    TubesFailed(String),
     #[error("stopped before the drain had ended")]
     Interrupted,
     #[error("cannot write the output: {0}")]

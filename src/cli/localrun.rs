@@ -132,12 +132,12 @@ fn first_broker(service_url: &str) -> Option<Url> {
 }
 
 /// Beside a broker on another port, 8080 may be another cluster, or no Pulsar at all.
-fn has_usual_port(service_url: &str) -> bool {
+pub fn has_usual_port(service_url: &str) -> bool {
     first_broker(service_url).is_some_and(|url| matches!(url.port(), None | Some(6650 | 6651)))
 }
 
 /// With TLS to the broker, credentials must not go to its HTTP service in the clear.
-fn usual_web_url(service_url: &str) -> String {
+pub fn usual_web_url(service_url: &str) -> String {
     let url = first_broker(service_url);
     let host = url
         .as_ref()

@@ -17,6 +17,7 @@ mod serve;
 mod signals;
 mod spelling;
 mod trigger;
+mod tubes;
 
 use std::io::ErrorKind::BrokenPipe;
 use std::process::ExitCode;
@@ -59,6 +60,7 @@ fn run(cli: Cli, registry: Registry) -> Result<(), Error> {
         Command::Serve(flags) => serve::run(&flags.resolve()?, registry),
         Command::Sinks(verb) => manage::sinks(*verb, &cli.connection, registry),
         Command::Sources(verb) => manage::sources(*verb, &cli.connection, registry),
+        Command::Tubes(verb) => tubes::run(verb, &registry),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "ml-pulsar", &mut script);

@@ -14,7 +14,7 @@ use crate::definition::{Access, Definition, Registry};
 use crate::runtime::{Deployment, Instance, Monitor, Orders, Plugin, State};
 
 /// Journals are found again by incarnations derived from this, so it can never change.
-const INCARNATIONS: Uuid = Uuid::from_u128(0x6f1d_52c4_8a37_4e0b_9c65_d2e8_41b7_a093);
+pub(super) const INCARNATIONS: Uuid = Uuid::from_u128(0x6f1d_52c4_8a37_4e0b_9c65_d2e8_41b7_a093);
 
 /// Goes on where the last run of this name ended, until `stop` or until an instance fails.
 pub async fn run_alone(
@@ -77,7 +77,11 @@ pub async fn run_alone(
     try_join_all((0..instances).map(run)).await.map(drop)
 }
 
-async fn prepare(topics: &Topics, deployment: &Deployment, plugin: &Plugin) -> Result<(), Error> {
+pub(super) async fn prepare(
+    topics: &Topics,
+    deployment: &Deployment,
+    plugin: &Plugin,
+) -> Result<(), Error> {
     topics.prepare_journals().await?;
     let last_before = deployment.journals_found().await?.into_iter().max();
     for notice in deployment.provision(plugin).await? {

@@ -28,6 +28,7 @@ mod supervisor;
 mod tests;
 mod threads;
 mod topics;
+mod tubes;
 mod wire;
 
 pub use alone::run_alone;
@@ -35,3 +36,4 @@ pub use error::Error;
 pub use host::{Host, HostSettings};
 pub use status::{ConnectorStatus, InstanceStatus, LocalReport};
 pub use topics::DEFAULT_STATE_NAMESPACE;
+pub use tubes::{Gauge, PulsarLink, Tubes, TubesSettings};

@@ -111,6 +111,7 @@ fn align(
 
 fn orders_of(entry: &Entry) -> Orders {
     Orders {
+        are_last: false,
         triggers: entry.triggers,
         replay_through: entry.replay_through,
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use ml_pulsar_sdk::settings::{self, Field, Problem, Setting};
+use ml_pulsar_sdk::settings::{self, Field, Problem, Setting, Settings};
 use ml_pulsar_sdk::sink::Repeats;
 use regex::{Captures, Regex};
 use serde_json::Value;
@@ -11,7 +11,9 @@ use serde_json::Value;
 use super::access::Unreachable;
 use super::invalid::Findings;
 use super::redact::Redactor;
-use super::{Access, Definition, Invalid, Kind, Map, Registry, further, is_blank, schedule};
+use super::{
+    Access, Definition, Invalid, Kind, Map, Registry, further, intake, is_blank, schedule,
+};
 use crate::runtime::{Guarantee, Plugin, SchemaType};
 
 /// `${NAME}` counts only as a whole value, as in Java, since queries and templates use that form.
@@ -94,6 +96,19 @@ impl Definition {
             _ => Ok(()),
         }
     }
+}
+
+/// Reads settings that belong to no connector, with their references resolved.
+pub(super) fn read_settings<T: Settings>(written: Map, findings: &mut Findings) -> Option<T> {
+    let (fields, access) = (T::fields(), Access::unrestricted());
+    let mut config = intake::settings("", written, &fields, findings);
+    intake::report_unknown("", &config, &fields, findings);
+    let mut resolver = Resolver::new(&access);
+    for field in &fields {
+        resolver.settle(field, &Value::Null, &mut config);
+    }
+    let read = resolver.conclude(T::parse(&config));
+    findings.keep(read)
 }
 
 /// Fills in a connector's settings, and remembers what errors must not show.
@@ -201,8 +216,12 @@ impl<'a> Resolver<'a> {
     }
 
     fn finish(mut self, built: Result<Plugin, Vec<Problem>>) -> Result<Plugin, Invalid> {
+        self.conclude(built).map(|it| self.redactor.wrap(it))
+    }
+
+    fn conclude<T>(&mut self, built: Result<T, Vec<Problem>>) -> Result<T, Invalid> {
         let problems = match built {
-            Ok(plugin) => return self.findings.finish().map(|_| self.redactor.wrap(plugin)),
+            Ok(built) => return std::mem::take(&mut self.findings).finish().map(|_| built),
             Err(problems) => problems,
         };
         for Problem { key, complaint } in problems {

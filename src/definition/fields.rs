@@ -40,7 +40,7 @@ pub(super) enum Fate {
     Dropped,
 }
 
-const fn field(key: &'static str, shape: Shape) -> Spec {
+pub(super) const fn field(key: &'static str, shape: Shape) -> Spec {
     Spec {
         key,
         shape,

@@ -15,6 +15,14 @@ use super::{Invalid, MAX_BYTES, MAX_DEPTH, Map, connect, fields};
 /// Reads the file whatever its extension. Top-level keys come back in Java's spelling, so that a
 /// flag can replace one.
 pub fn read_config_file(path: &Path) -> Result<Map, Invalid> {
+    let is_properties = path.extension().is_some_and(|it| it == "properties");
+    read_with(path, |text| parse(text, is_properties))
+}
+
+pub(super) fn read_with(
+    path: &Path,
+    parse: impl FnOnce(&str) -> Result<Map, String>,
+) -> Result<Map, Invalid> {
     let refuse = |cause: String| Invalid::new(format!("Cannot read {}: {cause}", path.display()));
     let text = read_text(path).map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
@@ -22,8 +30,7 @@ pub fn read_config_file(path: &Path) -> Result<Map, Invalid> {
         }
         _ => refuse(error.to_string()),
     })?;
-    let is_properties = path.extension().is_some_and(|it| it == "properties");
-    parse(&text, is_properties).map_err(refuse)
+    parse(&text).map_err(refuse)
 }
 
 /// The file may be a pipe, as in `--sink-config-file <(envsubst < template)`.

@@ -7,6 +7,8 @@ use super::fields::{Fate, Shape, Spec};
 use super::invalid::Findings;
 use super::{Map, is_blank};
 
+const NO_EFFECT: &str = ", and has no effect";
+
 /// Reads one of Java's config objects. What is blank, faulty or unknown is left out.
 pub(super) fn object(at: &str, written: Map, specs: &[Spec], findings: &mut Findings) -> Map {
     let mut known = Map::new();
@@ -23,6 +25,21 @@ pub(super) fn object(at: &str, written: Map, specs: &[Spec], findings: &mut Find
     }
     let declared: Vec<Field> = specs.iter().map(|spec| key_only(spec.key)).collect();
     report_unknown(at, &unknown, &declared, findings);
+    known
+}
+
+/// Reads an object in which an unknown key is an error.
+pub(super) fn closed_object(
+    at: &str,
+    written: Map,
+    specs: &[Spec],
+    findings: &mut Findings,
+) -> Map {
+    let mut read = Findings::default();
+    let known = object(at, written, specs, &mut read);
+    for unknown in findings.keep(read.finish()).unwrap_or_default() {
+        findings.refuse(unknown.trim_end_matches(NO_EFFECT));
+    }
     known
 }
 
@@ -134,7 +151,7 @@ pub(super) fn report_unknown(at: &str, written: &Map, fields: &[Field], findings
         } else if let Some(meant) = unknown.meant {
             findings.refuse(format!("{at}{key} is unknown: did you mean {meant}?"));
         } else {
-            findings.notice(format!("{at}{key} is unknown, and has no effect"));
+            findings.notice(format!("{at}{key} is unknown{NO_EFFECT}"));
         }
     }
 }

@@ -11,6 +11,8 @@ use crate::runtime::{Flow, Guarantee, Job, SchemaType, SinkFlow, SourceFlow, Top
 
 const NO_INPUTS: &str = "Must specify at least one topic of input via topicToSerdeClassName, \
     topicsPattern, topicToSchemaType or inputSpecs";
+pub(super) const NO_SCHEDULE: &str =
+    "Without a schedule the source runs once, and then only when triggered";
 
 impl Definition {
     /// Needs neither the connector nor any secret.
@@ -184,8 +186,7 @@ impl Definition {
         let schedule = schedule::read(self.get("batchSourceConfig"), self.get("configs"));
         let schedule = findings.keep(schedule)?;
         if schedule.is_none() {
-            findings
-                .notice("Without a schedule the source runs once, and then only when triggered");
+            findings.notice(NO_SCHEDULE);
         }
         let producer = self.get("producerConfig");
         Some(SourceFlow {
@@ -225,7 +226,7 @@ fn positive(value: &Value) -> Option<u32> {
     Some(u32::try_from(number).unwrap_or(u32::MAX))
 }
 
-fn persistent_topic(what: &str, written: &str) -> Result<TopicName, Invalid> {
+pub(super) fn persistent_topic(what: &str, written: &str) -> Result<TopicName, Invalid> {
     match written.parse::<TopicName>() {
         _ if written.contains(char::is_control) => Err(Invalid::new(format!(
             "{what} {written:?} holds a line break or another control character"

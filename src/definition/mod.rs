@@ -23,6 +23,7 @@ mod registry;
 mod reply;
 mod request;
 mod schedule;
+pub mod tubes;
 mod update;
 
 use std::fmt;

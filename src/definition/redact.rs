@@ -156,6 +156,10 @@ impl Source for Redacted<dyn Source> {
         self.0.describes_records()
     }
 
+    fn is_incremental(&self) -> bool {
+        self.0.is_incremental()
+    }
+
     async fn open(&self) -> Result<(), Fault> {
         self.0.open().await.map_err(|fault| self.fault(&fault))
     }

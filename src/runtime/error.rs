@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use ml_pulsar_sdk::Fault;
 
 use crate::broker;
@@ -25,6 +27,11 @@ pub enum Error {
     SlowTransaction,
     #[error("this process was paused, so another may have taken over its work")]
     Paused,
+    /// A tube's positions, spool or dead letters.
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: String },
+    #[error("the sink has ended")]
+    SinkEnded,
 }
 
 impl Error {

@@ -28,11 +28,12 @@ impl Job {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Guarantee {
-    AtMostOnce,
-    AtLeastOnce,
-    EffectivelyOnce,
+ml_pulsar_sdk::choice! {
+    pub enum Guarantee {
+        AtMostOnce = "ATMOST_ONCE",
+        AtLeastOnce = "ATLEAST_ONCE",
+        EffectivelyOnce = "EFFECTIVELY_ONCE",
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -24,6 +24,7 @@ mod schedule;
 mod sink;
 mod source;
 pub mod transform;
+pub mod tube;
 
 pub use backoff::Backoff;
 pub use deployment::{

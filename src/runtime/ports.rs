@@ -1,6 +1,9 @@
-//! All that the drivers know of Pulsar. After any error a port is dropped, never used again.
+//! All that the drivers know of Pulsar, or of the link between tubes.
+//!
+//! After any error a port is dropped, never used again.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use ml_pulsar_sdk::{EntryOrigin, Record, Schema};
@@ -31,6 +34,11 @@ pub trait Input: Send {
     /// Fails if what was received may since have been given to someone else.
     fn check_held(&mut self) -> Result<(), Error>;
 
+    /// How long finished deliveries are gathered, to be acknowledged together.
+    fn acknowledge_every(&self) -> Duration {
+        Duration::from_millis(50)
+    }
+
     /// Settles the oldest `count` deliveries that are not yet acknowledged.
     async fn acknowledge(&mut self, count: usize) -> Result<(), Error>;
 
@@ -47,7 +55,12 @@ pub trait Output: Send {
     }
 
     /// Sends records on their way, without waiting until they are stored.
-    async fn publish(&mut self, records: &[Record]) -> Result<(), Error>;
+    async fn publish(&mut self, records: Vec<Record>) -> Result<(), Error>;
+
+    /// Whether it should commit before it is given more.
+    fn is_full(&self) -> bool {
+        false
+    }
 
     /// Returns once all that was published is stored, and then the checkpoint. Under
     /// `EFFECTIVELY_ONCE` they are stored together or not at all.

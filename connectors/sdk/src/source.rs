@@ -23,6 +23,11 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// Whether a run yields only what earlier runs have not, so that one more repeats nothing.
+    fn is_incremental(&self) -> bool {
+        false
+    }
+
     /// Reaches the target and checks what can be checked without reading.
     async fn open(&self) -> Result<(), Fault>;
 

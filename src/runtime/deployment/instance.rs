@@ -20,7 +20,7 @@ use crate::runtime::ports::Output;
 use crate::runtime::pulsar::{PlainOutput, Replay, Share, TopicInput, changed};
 use crate::runtime::pulse::Pulse;
 use crate::runtime::{
-    Backoff, Error, Flow, Monitor, Plugin, SinkFlow, SourceFlow, State, sink, source,
+    Backoff, Error, Flow, Monitor, Plugin, RunRecord, SinkFlow, SourceFlow, State, sink, source,
 };
 
 /// How long an instance may take to finish what it holds once it is told to stop.
@@ -46,6 +46,21 @@ pub struct Orders {
     pub triggers: u64,
     /// The last dead letter to replay.
     pub replay_through: Option<MessageId>,
+    /// Whether no trigger can follow, so that a source with nothing left to do ends.
+    pub are_last: bool,
+}
+
+impl Orders {
+    /// The only orders of a source that ends by itself. `again` adds a run if the last is over.
+    pub fn last(latest: Option<&RunRecord>, again: bool) -> watch::Receiver<Self> {
+        let triggers = |run: &RunRecord| run.trigger + u64::from(again && run.ended.is_some());
+        let orders = Self {
+            triggers: latest.map_or(0, triggers),
+            replay_through: None,
+            are_last: true,
+        };
+        watch::channel(orders).1
+    }
 }
 
 #[async_trait]
@@ -240,7 +255,12 @@ impl Runner<'_> {
             stop: &end,
         };
         let outdated = changed(&partitions, || session.partitions(&flow.destination));
-        self.watch(driver.drive(), outdated, &end).await
+        self.watch(driver.drive(), outdated, &end).await?;
+        // Only a source that has obeyed its last orders returns unasked.
+        if !end.is_cancelled() {
+            stop.cancel();
+        }
+        Ok(())
     }
 
     /// Fences whoever holds the journal only for a new assignment, or when the catalog has just

@@ -120,9 +120,9 @@ impl<L: Link> Output for Journal<L> {
         Ok(self.link.register_schema(schema).await?)
     }
 
-    async fn publish(&mut self, records: &[Record]) -> Result<(), Error> {
+    async fn publish(&mut self, records: Vec<Record>) -> Result<(), Error> {
         let transaction = self.transaction().await?;
-        Ok(self.link.send(records, transaction).await?)
+        Ok(self.link.send(&records, transaction).await?)
     }
 
     async fn commit(&mut self, checkpoint: Option<Value>) -> Result<(), Error> {

@@ -180,8 +180,8 @@ pub struct PlainOutput(pub Outputs);
 
 #[async_trait]
 impl Output for PlainOutput {
-    async fn publish(&mut self, records: &[Record]) -> Result<(), Error> {
-        Ok(self.0.send(records, None).await?)
+    async fn publish(&mut self, records: Vec<Record>) -> Result<(), Error> {
+        Ok(self.0.send(&records, None).await?)
     }
 
     async fn commit(&mut self, _checkpoint: Option<Value>) -> Result<(), Error> {

@@ -8,5 +8,5 @@ mod stored;
 
 pub use input::{Replay, TopicInput};
 pub use link::{Outputs, PlainOutput, PulsarLink, append};
-pub use partitions::{Share, changed, input_partitions};
+pub use partitions::{Share, changed, input_partitions, partitions_of};
 pub use stored::{Stored, last_checkpoint};

@@ -14,14 +14,19 @@ pub async fn input_partitions(
     session: &Session,
     flow: &SinkFlow,
 ) -> broker::Result<Vec<TopicName>> {
+    let mut partitions = partitions_of(session, &flow.inputs).await?;
+    partitions.retain(|partition| partition.split_partition().0 != flow.dead_letter_topic);
+    Ok(partitions)
+}
+
+pub async fn partitions_of(session: &Session, inputs: &[Topics]) -> broker::Result<Vec<TopicName>> {
     let mut partitions = BTreeSet::new();
-    for input in &flow.inputs {
+    for input in inputs {
         partitions.extend(match input {
             Topics::Named(topic) => session.partitions(topic).await?,
             Topics::Matching(pattern) => session.topics_matching(pattern).await?,
         });
     }
-    partitions.retain(|partition| partition.split_partition().0 != flow.dead_letter_topic);
     Ok(partitions.into_iter().collect())
 }
 

@@ -24,10 +24,11 @@ use ml_pulsar_sdk::{Fault, Sink};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-pub(super) use self::checkpoint::Checkpoint;
+pub(super) use self::checkpoint::{Checkpoint, REMEMBERED_LETTERS};
 use self::outbox::Outbox;
 use self::position::Position;
 use self::queue::{Parcel, Queue};
+pub(super) use self::window::weight;
 use self::work::Work;
 use super::backoff::Patience;
 use super::ports::{Input, Output};
@@ -36,7 +37,6 @@ use super::{Error, Guarantee, Monitor, SinkFlow};
 /// A batch that is not full waits until this long after the last write began. So a lone record
 /// goes at once, and a stream of them is gathered.
 const LINGER: Duration = Duration::from_millis(5);
-const ACKNOWLEDGE_EVERY: Duration = Duration::from_millis(50);
 
 /// A sink that has been opened, and how to run it.
 pub(super) struct Setup<'a> {
@@ -257,7 +257,7 @@ impl<'a> Driver<'a> {
 
     /// Acknowledges the finished deliveries, after their dead letters if there are any.
     async fn settle(&mut self, now: Instant) -> Result<(), Error> {
-        self.settle_at = now + ACKNOWLEDGE_EVERY;
+        self.settle_at = now + self.input.acknowledge_every();
         let finished = self.work.window.take_finished_prefix();
         if self.work.outbox.has_waiting() {
             self.input.check_held()?;

@@ -28,12 +28,13 @@ impl Courier {
             checkpoint.list_new(&mut letters);
         }
         let records: Vec<Record> = letters.into_iter().map(|(_, record)| record).collect();
-        if !records.is_empty() {
-            self.output.publish(&records).await?;
+        let count = records.len();
+        if count > 0 {
+            self.output.publish(records).await?;
             let checkpoint = self.checkpoint.as_ref().map(|state| json!(state));
             self.output.commit(checkpoint).await?;
         }
-        Ok(records.len())
+        Ok(count)
     }
 
     fn pause_after(&self, letters: usize) -> Duration {

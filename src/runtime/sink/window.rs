@@ -128,6 +128,7 @@ impl Window {
     }
 }
 
-fn weight(record: &Record) -> usize {
+/// About how much memory a record takes.
+pub fn weight(record: &Record) -> usize {
     record.size() + size_of_val(&record.properties[..]) + OVERHEAD_BYTES
 }

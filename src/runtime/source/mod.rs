@@ -49,13 +49,13 @@ pub(super) struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    /// Runs until `stop` is cancelled, and then commits what it has published; or until the output
-    /// fails.
+    /// Runs until `stop` is cancelled, and then commits what it has published; until it has
+    /// obeyed its [last orders](Orders::are_last); or until the output fails.
     pub async fn drive(mut self) -> Result<(), Error> {
         self.announce(0).await;
         let opening = self.monitor.insist(|| self.source.open());
         self.stop.run_until_cancelled(opening).await;
-        while !self.stop.is_cancelled() {
+        while !self.stop.is_cancelled() && !self.is_dismissed() {
             match self
                 .checkpoint
                 .current
@@ -72,6 +72,15 @@ impl Driver<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether no run is under way or owed, and none ever will be.
+    fn is_dismissed(&self) -> bool {
+        let (orders, checkpoint) = (*self.orders.borrow(), &self.checkpoint);
+        orders.are_last
+            && orders.triggers <= checkpoint.answered_trigger()
+            && checkpoint.current.is_none()
+            && checkpoint.next_run(self.schedule).is_none()
     }
 
     /// Waits until a run is owed, and plans it.
@@ -140,6 +149,9 @@ impl Driver<'_> {
                         }
                     }
                     commit_by.get_or_insert_with(|| Instant::now() + COMMIT_EVERY);
+                    if self.output.is_full() {
+                        commit_by = Some(now);
+                    }
                 }
                 () = sleep_until(quiet_at.unwrap_or(now)), if quiet_at.is_some() => {
                     self.commit(std::mem::take(&mut uncommitted)).await?;
@@ -186,10 +198,11 @@ impl Driver<'_> {
         if self.guarantee == Guarantee::AtMostOnce {
             self.commit(std::mem::take(&mut uncommitted)).await?;
         }
+        uncommitted += records.len();
         let began = Instant::now();
-        self.output.publish(&records).await?;
+        self.output.publish(records).await?;
         self.monitor.time_write(began.elapsed());
-        Ok(uncommitted + records.len())
+        Ok(uncommitted)
     }
 
     /// Leaves the records that are to be published, or says why the source cannot go on.

@@ -55,6 +55,10 @@ impl Source for FileSource {
         1
     }
 
+    fn is_incremental(&self) -> bool {
+        true
+    }
+
     async fn open(&self) -> Result<(), Fault> {
         let input = self.0.clone();
         Ok(off_thread(move || listing::check_root(&input)).await?)

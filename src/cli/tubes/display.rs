@@ -1,0 +1,154 @@
+//! How tubes are doing: a line for each while they run, and a summary when they have ended.
+
+use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+
+use crate::cli::error::Error;
+use crate::cli::print;
+use crate::control::Gauge;
+use crate::definition::Kind;
+use crate::runtime::{Report, State};
+
+const DRAW_EVERY: Duration = Duration::from_millis(200);
+/// Without a terminal, progress goes to the log.
+const LOG_EVERY: Duration = Duration::from_secs(10);
+const WITH_ESTIMATE: &str = "{prefix} {bar:20} {percent:>3}% {wide_msg}";
+const WITHOUT_ESTIMATE: &str = "{prefix} {spinner} {wide_msg}";
+
+pub struct Display<'a> {
+    gauges: &'a [Gauge],
+    began: Instant,
+    began_at: Timestamp,
+    name_width: usize,
+}
+
+impl<'a> Display<'a> {
+    pub fn new(gauges: &'a [Gauge]) -> Self {
+        Self {
+            gauges,
+            began: Instant::now(),
+            began_at: Timestamp::now(),
+            name_width: gauges.iter().map(|it| it.name.len()).max().unwrap_or(0),
+        }
+    }
+
+    /// Shows progress until it is dropped.
+    pub async fn follow<T>(&self) -> T {
+        match io::stderr().is_terminal() {
+            true => self.draw().await,
+            false => self.log().await,
+        }
+    }
+
+    async fn draw<T>(&self) -> T {
+        let screen = MultiProgress::new();
+        let bars: Vec<_> = self
+            .gauges
+            .iter()
+            .map(|gauge| screen.add(ProgressBar::no_length().with_prefix(self.padded(&gauge.name))))
+            .collect();
+        loop {
+            tokio::time::sleep(DRAW_EVERY).await;
+            for (gauge, bar) in self.gauges.iter().zip(&bars) {
+                draw(bar, gauge);
+            }
+        }
+    }
+
+    async fn log<T>(&self) -> T {
+        let mut logged = vec![0; self.gauges.len()];
+        loop {
+            tokio::time::sleep(LOG_EVERY).await;
+            for (gauge, logged) in self.gauges.iter().zip(&mut logged) {
+                let report = gauge.monitor.report();
+                if std::mem::replace(logged, report.received) < report.received {
+                    tracing::info!("{}: {}", gauge.name, counts(gauge, &report));
+                }
+            }
+        }
+    }
+
+    pub fn summarize(&self, failures: &[(String, String)], stopped: bool) -> Result<(), Error> {
+        let mut written = 0;
+        for gauge in self.gauges {
+            let report = gauge.monitor.report();
+            let mut line = format!("{}  {}", self.padded(&gauge.name), counts(gauge, &report));
+            if let Some(file) = gauge
+                .dead_letter_file
+                .as_ref()
+                .filter(|_| report.dead_letters > 0)
+            {
+                line += &format!(" (see {})", file.display());
+            }
+            let ended = report.run.as_ref().and_then(|run| run.ended);
+            if failures.iter().any(|(name, _)| *name == gauge.name) {
+                line += "; failed";
+            } else if report.next_run.is_none() && ended.is_some_and(|at| at < self.began_at) {
+                line += "; it had finished before, and --again makes a new run";
+            }
+            print::line(&line)?;
+            if gauge.kind == Kind::Sink {
+                written += report.written;
+            }
+        }
+        let outcome = match (failures, stopped) {
+            ([], false) => "Finished",
+            ([], true) => "Stopped",
+            _ => "Failed",
+        };
+        let seconds = self.began.elapsed().as_secs_f64();
+        let rate = match written {
+            0 => String::new(),
+            _ => format!(
+                ", {} records a second",
+                HumanCount((written as f64 / seconds) as u64)
+            ),
+        };
+        print::line(&format!("{outcome} after {seconds:.1} s{rate}"))
+    }
+
+    fn padded(&self, name: &str) -> String {
+        format!("{name:width$}", width = self.name_width)
+    }
+}
+
+fn draw(bar: &ProgressBar, gauge: &Gauge) {
+    let report = gauge.monitor.report();
+    let run = report.run.as_ref().filter(|run| run.ended.is_none());
+    let share = run.and_then(|run| Some((run.records, run.estimate?)));
+    let template = share.map_or(WITHOUT_ESTIMATE, |_| WITH_ESTIMATE);
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        bar.set_style(style);
+    }
+    let (position, length) = share.unwrap_or((report.received, 0));
+    bar.update(|state| {
+        state.set_len(length.max(position));
+        state.set_pos(position);
+    });
+    let pace = match (&report.state, report.next_run.filter(|_| run.is_none())) {
+        (State::Stalled { cause, .. }, _) => format!("stalled: {}", crate::api::one_line(cause)),
+        (_, Some(next)) => format!("next run at {next:.0}"),
+        _ => format!("{} a second", HumanCount(bar.per_sec() as u64)),
+    };
+    bar.set_message(format!("{}; {pace}", counts(gauge, &report)));
+}
+
+fn counts(gauge: &Gauge, report: &Report) -> String {
+    let mut text = match gauge.kind {
+        Kind::Source => format!("{} read", HumanCount(report.received)),
+        Kind::Sink => format!("{} written", HumanCount(report.written)),
+    };
+    let others = [
+        (report.skipped, "written before"),
+        (report.ignored, "dropped"),
+        (report.retries, "retried"),
+        (report.dead_letters, "rejected"),
+    ];
+    for (count, what) in others.into_iter().filter(|&(count, _)| count > 0) {
+        text += &format!(", {} {what}", HumanCount(count));
+    }
+    text
+}

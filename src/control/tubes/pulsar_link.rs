@@ -1,0 +1,131 @@
+//! A topic in place of memory. Sources run as on a host, and the sink reads a subscription.
+
+use futures::future::join_all;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use crate::broker::{Client, ConsumerSettings, Namespace, Sharing, StartAt, TopicName};
+use crate::control::alone::{INCARNATIONS, prepare};
+use crate::control::shared::panicked;
+use crate::control::topics::Topics;
+use crate::control::{Error, threads};
+use crate::runtime::tube::{ConnectorSupply, SourceTube, Subscription, Supply};
+use crate::runtime::{self, Flow, Guarantee, Instance, Job, Orders, Plugin, SourceFlow};
+
+#[derive(Clone)]
+pub struct PulsarLink {
+    pub client: Client,
+    /// Holds a topic for each sink, of the sink's name.
+    pub namespace: Namespace,
+    pub state_namespace: Namespace,
+}
+
+/// The sources of this process that publish to one link's topic.
+pub struct Publishers {
+    topics: Topics,
+    topic: TopicName,
+    subscription: Subscription,
+    sources: Vec<SourceTube>,
+    guarantee: Guarantee,
+    again: bool,
+}
+
+impl PulsarLink {
+    /// Takes the connectors out of a sink's `sources`, and gives the tube that stands for them.
+    pub(super) fn divert(
+        &self,
+        sink: &str,
+        sources: &mut Vec<SourceTube>,
+        guarantee: Guarantee,
+        again: bool,
+    ) -> (Publishers, SourceTube) {
+        let topic = self.namespace.topic(sink);
+        let subscription = Subscription {
+            client: self.client.clone(),
+            topics: vec![runtime::Topics::Named(topic.clone())],
+            consumer: ConsumerSettings {
+                subscription: sink.to_owned(),
+                sharing: Sharing::Exclusive,
+                receiver_queue: None,
+            },
+            start_at: StartAt::Earliest,
+            complete: CancellationToken::new(),
+        };
+        let tube = SourceTube {
+            name: topic.to_string(),
+            supply: Supply::Topics(subscription.clone()),
+            monitor: runtime::Monitor::default(),
+        };
+        let connectors = sources.extract_if(.., |it| matches!(it.supply, Supply::Connector(_)));
+        let publishers = Publishers {
+            topics: Topics::new(self.client.clone(), self.state_namespace.clone()),
+            topic,
+            subscription,
+            sources: connectors.collect(),
+            guarantee,
+            again,
+        };
+        (publishers, tube)
+    }
+}
+
+impl Publishers {
+    pub async fn run(&self, stop: &CancellationToken) {
+        let publishing = self.sources.iter().map(|tube| async move {
+            if let Supply::Connector(supply) = &tube.supply
+                && let Err(error) = self.publish(tube, supply, stop).await
+            {
+                tube.monitor.fail(error.to_string());
+            }
+        });
+        // A sink whose sources are all elsewhere cannot know when they have ended.
+        if !join_all(publishing).await.is_empty() {
+            self.subscription.complete.cancel();
+        }
+    }
+
+    async fn publish(
+        &self,
+        tube: &SourceTube,
+        supply: &ConnectorSupply,
+        stop: &CancellationToken,
+    ) -> Result<(), Error> {
+        let job = Job {
+            name: tube.name.clone(),
+            guarantee: self.guarantee,
+            parallelism: supply.parallelism,
+            flow: Flow::Source(SourceFlow {
+                destination: self.topic.clone(),
+                ..supply.flow.clone()
+            }),
+        };
+        // Journals are found again by this, so it can never change.
+        let identity = format!("tube {} {} {}", supply.connector, tube.name, self.topic);
+        let incarnation = Uuid::new_v5(&INCARNATIONS, identity.as_bytes());
+        let deployment = self.topics.deployment(incarnation, job);
+        let plugin = Plugin::Source(supply.source.clone());
+        let preparing = async {
+            self.subscription.establish().await?;
+            prepare(&self.topics, &deployment, &plugin).await?;
+            Ok::<_, Error>(deployment.runs().await?)
+        };
+        let Some(runs) = stop.run_until_cancelled(preparing).await.transpose()? else {
+            return Ok(());
+        };
+        let latest = runs.iter().max_by_key(|run| run.number);
+        let instance = Instance {
+            index: 0,
+            plugin,
+            monitor: tube.monitor.clone(),
+            orders: Orders::last(latest, supply.runs_again(self.again)),
+            stop: stop.child_token(),
+            ownership: None,
+        };
+        let span = tracing::error_span!("tube", name = tube.name);
+        let running = async move { deployment.run(instance).await }.instrument(span);
+        let task = AbortOnDropHandle::new(threads::least_busy().spawn(running));
+        task.await.map_err(|_| panicked())
+    }
+}

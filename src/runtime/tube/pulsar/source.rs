@@ -1,0 +1,238 @@
+//! The source tube that reads a subscription, and acknowledges what the sink has confirmed.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::broker::{
+    self, Client, Consumer, ConsumerSettings, Session, Sharing, StartAt, TopicName,
+};
+use crate::runtime::monitor::Side;
+use crate::runtime::ports::{Delivery, Input};
+use crate::runtime::pulsar::{TopicInput, changed, partitions_of};
+use crate::runtime::pulse::Pulse;
+use crate::runtime::tube::link::Sender;
+use crate::runtime::{Backoff, Error, Guarantee, Monitor, Topics};
+
+const LOOK_AT_THE_BACKLOG_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Subscription {
+    pub client: Client,
+    pub topics: Vec<Topics>,
+    pub consumer: ConsumerSettings,
+    pub start_at: StartAt,
+    /// Once this is cancelled nothing more is published, and the tube ends with its backlog.
+    pub complete: CancellationToken,
+}
+
+impl Subscription {
+    /// Why a sink might get a partition's messages out of order, given its `other` subscriptions.
+    pub(in crate::runtime::tube) fn why_out_of_order(
+        &self,
+        others: &[&Self],
+    ) -> Option<&'static str> {
+        if self.consumer.sharing != Sharing::Exclusive {
+            return Some("only an Exclusive or Failover subscription keeps its order");
+        }
+        let mut theirs = others.iter().flat_map(|other| &other.topics);
+        theirs
+            .any(|theirs| self.topics.iter().any(|ours| may_overlap(ours, theirs)))
+            .then_some("another source of its sink may read a topic of the same name")
+    }
+
+    /// Makes the subscription, so that the topic keeps what is published before it is read.
+    pub async fn establish(&self) -> Result<(), Error> {
+        let session = self.client.session();
+        self.create_topics(&session).await?;
+        let partitions = partitions_of(&session, &self.topics).await?;
+        for partition in partitions {
+            match self.subscribe(&[partition], self.start_at).await {
+                Err(broker::Error::ConsumerBusy { .. }) => {}
+                consumer => consumer?.close().await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs until `end` is cancelled or the topics are complete, through any outage.
+    pub(in crate::runtime::tube) async fn relay(
+        &self,
+        link: Sender,
+        guarantee: Guarantee,
+        monitor: &Monitor,
+        end: &CancellationToken,
+    ) -> Result<(), Error> {
+        let (mut backoff, mut start_at) = (Backoff::default(), self.start_at);
+        while !end.is_cancelled() {
+            let mut relay = Relay {
+                link: link.another(),
+                acknowledges_first: guarantee == Guarantee::AtMostOnce,
+                unconfirmed: VecDeque::new(),
+                monitor,
+            };
+            match self.attempt(&mut relay, &mut start_at, end).await {
+                Ok(Ending::Complete) => break,
+                Ok(Ending::Drained) => {}
+                Err(Error::SinkEnded) => return Err(Error::SinkEnded),
+                Err(error) => {
+                    monitor.stall(Side::Pulsar, &error.to_string());
+                    monitor.edit(|report| report.restarts += 1);
+                    // The sink must not get a message again while it still holds the first copy.
+                    relay.link.all_confirmed().await?;
+                    if relay.link.sent() > 0 {
+                        backoff.reset();
+                    }
+                    end.run_until_cancelled(backoff.wait()).await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn attempt(
+        &self,
+        relay: &mut Relay<'_>,
+        start_at: &mut StartAt,
+        end: &CancellationToken,
+    ) -> Result<Ending, Error> {
+        let session = self.client.session();
+        let subscribing = async {
+            self.create_topics(&session).await?;
+            let partitions = partitions_of(&session, &self.topics).await?;
+            Ok::<_, Error>((self.subscribe(&partitions, *start_at).await?, partitions))
+        };
+        let Some(subscribed) = end.run_until_cancelled(subscribing).await else {
+            return Ok(Ending::Drained);
+        };
+        let (consumer, partitions) = subscribed?;
+        // All that a later partition holds is new.
+        *start_at = StartAt::Earliest;
+        relay.monitor.clear(Side::Pulsar);
+
+        let mut input = TopicInput::new(session.clone(), consumer, None, Pulse::take());
+        let until = async {
+            tokio::select! {
+                () = end.cancelled() => Ok(Ending::Drained),
+                () = changed(&partitions, || partitions_of(&session, &self.topics)) => {
+                    Ok(Ending::Drained)
+                }
+                emptied = self.emptied(&partitions) => emptied.map(|()| Ending::Complete),
+            }
+        };
+        let ending = relay.run(&mut input, until).await?;
+        input.close().await.map(|()| ending)
+    }
+
+    /// Has the broker create the topics that are missing, as it does for any client.
+    async fn create_topics(&self, session: &Session) -> broker::Result<()> {
+        for topics in &self.topics {
+            if let Topics::Named(topic) = topics
+                && let Err(broker::Error::TopicNotFound(_)) = session.partitions(topic).await
+            {
+                let partitions = session.partitions_on_first_use(topic).await?;
+                let consumer = self.subscribe(&partitions, StartAt::Earliest).await?;
+                consumer.close().await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn subscribe(&self, partitions: &[TopicName], at: StartAt) -> broker::Result<Consumer> {
+        let mut consumer = Consumer::new(&self.client, self.consumer.clone());
+        consumer.subscribe_all(partitions, at).await?;
+        Ok(consumer)
+    }
+
+    async fn emptied(&self, partitions: &[TopicName]) -> Result<(), Error> {
+        self.complete.cancelled().await;
+        let (admin, name) = (self.client.admin(), &self.consumer.subscription);
+        for partition in partitions {
+            while (admin.cursor(partition, name).await?).is_some_and(|it| it.backlog > 0) {
+                sleep(LOOK_AT_THE_BACKLOG_EVERY).await;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn may_overlap(one: &Topics, other: &Topics) -> bool {
+    match (one, other) {
+        (Topics::Named(a), Topics::Named(b)) => a.split_partition().0 == b.split_partition().0,
+        (Topics::Matching(a), Topics::Matching(b)) => a.namespace() == b.namespace(),
+        (Topics::Named(topic), Topics::Matching(pattern))
+        | (Topics::Matching(pattern), Topics::Named(topic)) => pattern.matches(topic),
+    }
+}
+
+enum Ending {
+    /// To stop, or to start again with other partitions.
+    Drained,
+    Complete,
+}
+
+/// Carries the deliveries of one consumer to the sink.
+struct Relay<'a> {
+    link: Sender,
+    acknowledges_first: bool,
+    /// How many records are in each delivery that the sink has yet to confirm.
+    unconfirmed: VecDeque<usize>,
+    monitor: &'a Monitor,
+}
+
+impl Relay<'_> {
+    async fn run(
+        &mut self,
+        input: &mut TopicInput,
+        until: impl Future<Output = Result<Ending, Error>>,
+    ) -> Result<Ending, Error> {
+        let mut until = std::pin::pin!(until);
+        let ending = loop {
+            tokio::select! {
+                biased;
+                ending = &mut until => break ending?,
+                confirmed = self.link.confirmed_reaches(self.settled() + 1) => {
+                    self.settle(input, confirmed?).await?;
+                }
+                deliveries = input.receive() => match deliveries? {
+                    none if none.is_empty() => break Ending::Drained,
+                    deliveries => self.forward(input, deliveries).await?,
+                },
+            }
+        };
+        self.link.all_confirmed().await?;
+        self.settle(input, self.link.sent()).await?;
+        Ok(ending)
+    }
+
+    fn settled(&self) -> usize {
+        self.link.sent() - self.unconfirmed.len()
+    }
+
+    async fn forward(
+        &mut self,
+        input: &mut TopicInput,
+        deliveries: Vec<Delivery>,
+    ) -> Result<(), Error> {
+        input.check_held()?;
+        if self.acknowledges_first {
+            input.acknowledge_confirmed(deliveries.len()).await?;
+        }
+        let sizes = || deliveries.iter().map(|delivery| delivery.messages.len());
+        self.monitor.count_received(sizes().sum());
+        self.unconfirmed.extend(sizes());
+        self.link.send(deliveries).await
+    }
+
+    async fn settle(&mut self, input: &mut TopicInput, confirmed: usize) -> Result<(), Error> {
+        let count = confirmed - self.settled();
+        let records: usize = self.unconfirmed.drain(..count).sum();
+        self.monitor.edit(|report| report.written += records as u64);
+        match self.acknowledges_first {
+            true => Ok(()),
+            false => input.acknowledge(count).await,
+        }
+    }
+}
