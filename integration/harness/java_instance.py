@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 from harness.paths import SERVICES
 from harness.ports import free_port
@@ -30,6 +31,11 @@ class JavaInstance(Process):
             "autoAck": True,
         }
         (folder / "details.json").write_text(json.dumps(common | details))
+
+    def built_from(self, sources: Path, main_class: str) -> Self:
+        """Runs the connector in a folder with a `pom.xml` and Java sources."""
+        self.env |= {"CONNECTOR_FOLDER": str(sources), "CONNECTOR_CLASS": main_class}
+        return self
 
     def _consumes(self, subscription: str) -> bool:
         subscriptions = self.pulsar.stats(self.topic)["subscriptions"]
@@ -76,14 +82,18 @@ class JavaSink(JavaInstance):
         return self._consumes(self.subscription)
 
 
-class JavaElasticsearchSink(JavaInstance):
-    """Pulsar's own sink, from the earliest messages on a subscription named as its folder is."""
+class JavaRecordSink(JavaInstance):
+    """A sink of any schema, from the earliest messages on a subscription named as its folder is."""
 
     def __init__(
-        self, folder: Path, pulsar: Pulsar, topics: Sequence[str], settings: Mapping[str, object]
+        self,
+        folder: Path,
+        pulsar: Pulsar,
+        topics: Sequence[str],
+        settings: Mapping[str, object],
+        sink_class: str,
     ) -> None:
         any_schema = {"typeClassName": ANY_SCHEMA}
-        sink_class = "org.apache.pulsar.io.elasticsearch.ElasticSearchSink"
         super().__init__(
             folder,
             pulsar,
@@ -99,10 +109,20 @@ class JavaElasticsearchSink(JavaInstance):
                 "inputSpecs": {it: {"receiverQueueSize": {"value": 10_000}} for it in topics},
             },
         )
-        self.env["CONNECTOR_ARTIFACT"] = "org.apache.pulsar:pulsar-io-elastic-search:4.0.8"
 
     def ready(self) -> bool:
         return self._consumes(self.folder.name)
+
+
+class JavaElasticsearchSink(JavaRecordSink):
+    """Pulsar's own sink."""
+
+    def __init__(
+        self, folder: Path, pulsar: Pulsar, topics: Sequence[str], settings: Mapping[str, object]
+    ) -> None:
+        sink_class = "org.apache.pulsar.io.elasticsearch.ElasticSearchSink"
+        super().__init__(folder, pulsar, topics, settings, sink_class)
+        self.env["CONNECTOR_ARTIFACT"] = "org.apache.pulsar:pulsar-io-elastic-search:4.0.8"
 
 
 class JavaSource(JavaInstance):
