@@ -20,6 +20,8 @@ impl Registry {
             ml_pulsar_elasticsearch::CONNECTOR,
             #[cfg(feature = "vespa")]
             ml_pulsar_vespa::CONNECTOR,
+            #[cfg(feature = "hbase")]
+            ml_pulsar_hbase::CONNECTOR,
             #[cfg(feature = "file")]
             ml_pulsar_file::CONNECTOR,
             #[cfg(feature = "file")]

@@ -1,0 +1,113 @@
+//! The timestamps of cells, which alone decide which of two writes HBase shows.
+//!
+//! Left to the server, a call that was given up could land late and win, and a delete would hide a
+//! put of the same millisecond. So each write names its own. They follow the cluster's clock where
+//! it can be read, since a host whose clock is ahead would hide the writes of its successor.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use tokio::time::{Instant, sleep};
+
+const READING_LASTS: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Clock(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// The cluster's time in milliseconds, and when it was learnt. So it is never ahead.
+    reading: Option<(u64, Instant)>,
+    /// Above the timestamp of every write that has ended.
+    floor: u64,
+}
+
+impl State {
+    fn now(&self) -> u64 {
+        let (start, elapsed) = match self.reading {
+            Some((millis, at)) => (millis, at.elapsed()),
+            None => (
+                0,
+                SystemTime::now()
+                    .duration_since(UNIX_EPOCH)
+                    .unwrap_or_default(),
+            ),
+        };
+        start.saturating_add(elapsed.as_millis() as u64)
+    }
+}
+
+impl Clock {
+    /// Makes the last reading last as long again. False if there is none.
+    pub fn keep_setting(&self) -> bool {
+        let mut state = self.state();
+        state.reading = state.reading.map(|_| (state.now(), Instant::now()));
+        state.reading.is_some()
+    }
+
+    pub fn needs_setting(&self) -> bool {
+        let reading = self.state().reading;
+        reading.is_none_or(|(_, at)| at.elapsed() > READING_LASTS)
+    }
+
+    pub fn set(&self, millis: u64) {
+        self.state().reading = Some((millis, Instant::now()));
+    }
+
+    /// Runs a write with a timestamp above those of all that have ended, and below none that began.
+    pub async fn stamp<T, F: Future<Output = T>>(&self, write: impl FnOnce(u64) -> F) -> T {
+        let timestamp = {
+            let mut state = self.state();
+            state.floor = state.floor.max(state.now());
+            state.floor
+        };
+        let result = write(timestamp).await;
+        let is_early = {
+            let mut state = self.state();
+            state.floor = state.floor.max(timestamp.saturating_add(1));
+            state.now() <= timestamp
+        };
+        if is_early {
+            // Or a row that is written more than once a millisecond would run into the future.
+            sleep(Duration::from_millis(1)).await;
+        }
+        result
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn instant_writes_get_rising_timestamps_that_keep_to_the_clock() {
+        let clock = Clock::default();
+        clock.set(5000);
+        let start = Instant::now();
+        let mut last = 0;
+        for _ in 0..100 {
+            let timestamp = clock.stamp(ready).await;
+            assert!(timestamp > last);
+            assert!(u128::from(timestamp) < 5000 + start.elapsed().as_millis());
+            last = timestamp;
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_clock_that_steps_back_does_not_take_timestamps_with_it() {
+        let clock = Clock::default();
+        clock.set(5000);
+        let first = clock.stamp(ready).await;
+        clock.set(1000);
+        assert!(clock.stamp(ready).await > first);
+        assert!(!clock.needs_setting());
+        sleep(2 * READING_LASTS).await;
+        assert!(clock.needs_setting());
+    }
+}

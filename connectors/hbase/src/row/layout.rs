@@ -1,0 +1,126 @@
+//! Which fields the messages of one schema store, and as what.
+
+use foldhash::HashMap;
+use ml_pulsar_sdk::Schema;
+
+use super::definition::{Definition, Field, Kind, MILLISECOND};
+use super::{Dialect, Mapping, Selection};
+
+pub struct Layout {
+    pub columns: Vec<Column>,
+    /// The place of the row key's column.
+    pub key: usize,
+    places: HashMap<String, usize>,
+}
+
+pub struct Column {
+    pub name: String,
+    pub kind: Kind,
+    pub nullable: bool,
+    /// False for a row key that is no cell as well.
+    pub is_stored: bool,
+}
+
+impl Layout {
+    pub fn new(mapping: &Mapping, schema: Option<&Schema>) -> Result<Self, String> {
+        let columns = columns(mapping, schema.map(Schema::value));
+        let columns = columns.map_err(|complaint| format!("the message's schema {complaint}"))?;
+        let names = columns.iter().map(|column| column.name.clone());
+        let places: HashMap<_, _> = names.zip(0..).collect();
+        let row_field = &mapping.row_field;
+        let key = places.get(row_field);
+        Ok(Self {
+            key: *key.ok_or_else(|| format!("the message's schema {}", lacks(row_field)))?,
+            columns,
+            places,
+        })
+    }
+
+    /// Members mostly come in the order of the columns, so `guess` spares a hash.
+    pub fn place(&self, name: &str, guess: usize) -> Option<usize> {
+        match self.columns.get(guess) {
+            Some(column) if column.name == name => Some(guess),
+            _ => self.places.get(name).copied(),
+        }
+    }
+}
+
+fn columns(mapping: &Mapping, schema: Option<&Schema>) -> Result<Vec<Column>, String> {
+    let given = match schema {
+        Some(Schema::Avro(text)) => Some(Definition::read(text)?),
+        // A JSON schema may be empty, and Pulsar's sink goes by the values whatever it says.
+        Some(Schema::Json(text)) if mapping.dialect != Dialect::Pulsar => {
+            Definition::read(text).ok().filter(|it| !it.0.is_empty())
+        }
+        _ => None,
+    };
+    let column = |name: &str, kind, nullable| Column {
+        name: name.to_owned(),
+        kind,
+        nullable,
+        is_stored: name != mapping.row_field,
+    };
+    match (&mapping.selection, &given) {
+        (Selection::Named(_), _) if matches!(schema, Some(Schema::ProtobufNative(_))) => {
+            Err("is Protobuf, whose fields need their types from CDAP's key schema".into())
+        }
+        (Selection::Named(names), _) => {
+            let mut columns: Vec<Column> = Vec::new();
+            for name in std::iter::once(&mapping.row_field).chain(names) {
+                // Older messages lack the fields that were added since.
+                let field = given.as_ref().and_then(|given| given.field(name));
+                let kind = field.map_or(Ok(Kind::Any), Field::storable_kind)?;
+                match columns.iter_mut().find(|known| known.name == *name) {
+                    Some(known) => known.is_stored = true,
+                    None => columns.push(column(name, kind, true)),
+                }
+            }
+            Ok(columns)
+        }
+        (Selection::Declared(declared), _) => (declared.0.iter())
+            .map(|field| {
+                let kind = declared_kind(field, given.as_ref())?;
+                Ok(column(&field.name, kind, field.nullable))
+            })
+            .collect(),
+        (Selection::All, Some(given)) => (given.0.iter())
+            .map(|field| Ok(column(&field.name, field.storable_kind()?, field.nullable)))
+            .collect(),
+        (Selection::All, None) => Err("names no fields, so the sink needs the key schema".into()),
+    }
+}
+
+/// Refuses the pairs of types whose JSON would pass for each other, and give the wrong bytes.
+fn declared_kind(field: &Field, given: Option<&Definition>) -> Result<Kind, String> {
+    let (name, declared) = (&field.name, field.storable_kind()?);
+    let Some(given) = given else {
+        return Ok(declared);
+    };
+    let Some(sent) = given.field(name).ok_or_else(|| lacks(name))?.kind else {
+        return Ok(declared);
+    };
+    let time = |unit, given, is_long| Kind::Time {
+        unit,
+        given,
+        is_long,
+    };
+    match (declared, sent) {
+        (Kind::Time { unit, is_long, .. }, Kind::Time { given, .. }) => {
+            Ok(time(unit, given, is_long))
+        }
+        // Before CDAP had types for them, dates and times were milliseconds.
+        (Kind::Long, Kind::Time { given, .. }) => Ok(time(MILLISECOND, given, true)),
+        (Kind::Int, Kind::Time { is_long: false, .. }) => Ok(sent),
+        (Kind::Bytes, Kind::Bytes | Kind::Decimal { .. }) => Ok(sent),
+        (Kind::Bytes, _) | (_, Kind::Bytes | Kind::Time { .. }) => Err(format!(
+            "has {name} as {}, and the key schema as {}",
+            sent.describe(),
+            declared.describe()
+        )),
+        _ => Ok(declared),
+    }
+}
+
+fn lacks(name: &str) -> String {
+    format!("has no field {name}")
+}

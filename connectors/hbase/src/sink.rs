@@ -1,0 +1,165 @@
+//! Writes each record as one row, and gives it a verdict.
+
+use std::time::Duration;
+
+use ml_pulsar_sdk::settings::{Config, Problem, Settings};
+use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Repeats, Verdict};
+use ml_pulsar_sdk::{Decoding, Fault, Origin, Record, Sink, Times, async_trait};
+use tokio::sync::Mutex;
+use tokio::time::sleep;
+
+use crate::client::{self, Client, Failure};
+use crate::clock::Clock;
+use crate::error::{Blame, Error};
+use crate::row::{Dialect, Encoder, Row};
+use crate::settings::SinkSettings;
+
+const BATCH_BYTES: usize = 1 << 20;
+/// How often, and how many times, a new table is looked for before the sink shows as stalled.
+const CREATION_POLLS: (Duration, usize) = (Duration::from_millis(100), 200);
+
+pub struct TableSink {
+    settings: SinkSettings,
+    encoder: Encoder,
+    client: Box<dyn Client>,
+    clock: Clock,
+    creates_table: bool,
+    /// Set by `open`, which must not write, for the first write.
+    is_missing: Mutex<bool>,
+}
+
+impl TableSink {
+    pub fn new(config: &Config) -> Result<Self, Vec<Problem>> {
+        let settings = SinkSettings::parse(config)?;
+        let plan = settings.plan(config)?;
+        Ok(Self {
+            creates_table: plan.mapping.dialect == Dialect::CdapTable,
+            encoder: Encoder::new(plan.mapping),
+            client: client::new(plan.route, plan.target).map_err(|problem| vec![problem])?,
+            clock: Clock::default(),
+            is_missing: Mutex::new(false),
+            settings,
+        })
+    }
+
+    /// One write at a time does this, while the others wait.
+    async fn prepare(&self, row: &[u8]) -> Result<(), Error> {
+        let mut is_missing = self.is_missing.lock().await;
+        if *is_missing {
+            self.create_table().await?;
+            *is_missing = false;
+        }
+        if self.clock.needs_setting() {
+            match self.client.time(row).await {
+                Ok(time) => time.into_iter().for_each(|millis| self.clock.set(millis)),
+                // The write meets the same fault, if it matters.
+                Err(_) if self.clock.keep_setting() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn create_table(&self) -> Result<(), Error> {
+        if let Err(Error::NoTable(table)) = self.client.check().await {
+            match self.client.create_table().await {
+                Ok(()) => tracing::info!("created the table {table}"),
+                Err(error) if error.is("TableExistsException") => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let (pause, polls) = CREATION_POLLS;
+        for _ in 0..polls {
+            match self.client.check().await {
+                Ok(()) | Err(Error::NoFamily { .. }) => break,
+                Err(_) => sleep(pause).await,
+            }
+        }
+        self.client.check().await
+    }
+
+    async fn send(&self, rows: &[Row<'_>]) -> Result<Vec<Failure>, Error> {
+        let Some(first) = rows.first() else {
+            return Ok(Vec::new());
+        };
+        self.prepare(first.key()).await?;
+        let write = |timestamp| self.client.write(rows, timestamp);
+        Ok(self.clock.stamp(write).await)
+    }
+}
+
+#[async_trait]
+impl Sink for TableSink {
+    fn repeats(&self) -> Repeats {
+        Repeats::Overwrite
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
+            batch_records: self.settings.batch_size.get() as usize,
+            batch_bytes: BATCH_BYTES,
+            concurrent_writes: self.settings.concurrent_writes.get().into(),
+        }
+    }
+
+    fn decoding(&self) -> Decoding {
+        Decoding::Json(Times::Numbers)
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        match self.client.check().await {
+            Err(Error::NoTable(_)) if self.creates_table => *self.is_missing.lock().await = true,
+            checked => checked?,
+        }
+        Ok(())
+    }
+
+    /// A record without a row key goes on to `write`, whose verdict can suspect the settings.
+    fn identify(&self, record: &Record, origin: &Origin) -> Result<String, String> {
+        Ok(match self.encoder.key(record) {
+            Some(key) => key.into_iter().map(char::from).collect(),
+            None => origin.id().to_string(),
+        })
+    }
+
+    async fn write(&self, Batch { items, .. }: Batch<'_>) -> Result<Outcome, Fault> {
+        let (rows, flaws) = self.encoder.rows(items);
+        let rows: Vec<Row<'_>> = rows.iter().collect();
+        let failures = self.send(&rows).await?;
+        if flaws.is_empty() && failures.is_empty() {
+            return Ok(Outcome::Written);
+        }
+        let mut verdicts = vec![Verdict::Written; items.len()];
+        for (item, verdict) in flaws {
+            verdicts[item] = verdict;
+        }
+        for Failure { items, error } in &failures {
+            let reason = error.to_string();
+            match error.blame() {
+                // The rows that did land are only written once more.
+                Blame::Row => return Ok(Outcome::Refused(Verdict::Rejected(reason))),
+                Blame::Size => return Ok(Outcome::Refused(Verdict::Suspect(reason))),
+                Blame::Location | Blame::Target => {
+                    let blocked = |item: &usize| verdicts[*item] = Verdict::Blocked(reason.clone());
+                    items.iter().for_each(blocked);
+                }
+            }
+        }
+        match &verdicts[..] {
+            [Verdict::Blocked(reason), ..]
+                if verdicts.iter().all(|it| matches!(it, Verdict::Blocked(_))) =>
+            {
+                Err(Fault::new(reason))
+            }
+            _ => Ok(Outcome::Each(verdicts)),
+        }
+    }
+
+    async fn close(&self) {
+        self.client.close().await;
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.settings.notices()
+    }
+}
