@@ -250,7 +250,7 @@ def front(hbase, certificates):
             self.end_headers()
             self.wfile.write(content)
 
-        do_GET = do_PUT = do_DELETE = relay  # noqa: N815
+        do_GET = do_PUT = do_DELETE = relay
 
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificates.ca)
     tls.load_cert_chain(certificates.server, certificates.server_key)

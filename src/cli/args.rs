@@ -11,6 +11,7 @@ use super::connection::ConnectionFlags;
 use super::error::Error;
 use super::host_settings::HostFlags;
 use super::localrun::LocalFlags;
+use super::pipelines::PipelinesVerb;
 use super::spelling::modernize;
 use super::tubes::TubesVerb;
 use crate::definition::{Kind, Name};
@@ -52,6 +53,9 @@ pub enum Command {
     /// Join sources to sinks in this process, with no broker
     #[command(subcommand)]
     Tubes(TubesVerb),
+    /// Manage or run CDAP pipelines that copy a database into HBase
+    #[command(subcommand)]
+    Pipelines(PipelinesVerb),
     /// Print a completion script for a shell
     Completions { shell: Shell },
 }

@@ -1,10 +1,14 @@
 //! Requests to the admin API.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+
 use ml_pulsar_sdk::http::{self, HttpError};
 use reqwest::header::AUTHORIZATION;
+use reqwest::multipart::Form;
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::connection::Connection;
@@ -23,6 +27,8 @@ pub struct Client {
     /// Several hosts may be given, divided by commas. The first that can be reached answers.
     hosts: Vec<Url>,
     auth: Auth,
+    /// The notices so far, which a later reply may repeat.
+    printed: RefCell<HashSet<String>>,
 }
 
 impl Client {
@@ -39,6 +45,7 @@ impl Client {
                 )
             })?,
             auth: connection.auth,
+            printed: RefCell::default(),
         })
     }
 
@@ -48,6 +55,23 @@ impl Client {
 
     pub async fn post<T: DeserializeOwned>(&self, path: &[String]) -> Result<T, Error> {
         self.send(Method::POST, path, |request| request).await
+    }
+
+    /// Sends a `SinkConfig` or `SourceConfig`.
+    pub async fn submit(
+        &self,
+        method: Method,
+        path: &[String],
+        config: &Value,
+        update_auth_data: bool,
+    ) -> Result<(), Error> {
+        let options = json!({"updateAuthData": update_auth_data});
+        let form = || {
+            let form = Form::new().text(format!("{}Config", self.kind), config.to_string());
+            form.text("updateOptions", options.to_string())
+        };
+        self.send(method, path, |request| request.multipart(form()))
+            .await
     }
 
     /// Prints the reply's notices. A reply without content reads as `()`.
@@ -65,13 +89,25 @@ impl Client {
                 request = request.header(AUTHORIZATION, login);
             }
             match complete(request).send().await {
-                Ok(response) => return read(host, response).await,
+                Ok(response) => {
+                    self.print_notices(&response);
+                    return read(host, response).await;
+                }
                 // Only a request that was never sent is safe to send elsewhere.
                 Err(error) if error.is_connect() => failure = unreachable(host, error.into()),
                 Err(error) => return Err(unreachable(host, error.into())),
             }
         }
         Err(failure)
+    }
+
+    fn print_notices(&self, response: &reqwest::Response) {
+        for notice in response.headers().get_all(NOTICE_HEADER) {
+            let notice = String::from_utf8_lossy(notice.as_bytes());
+            if self.printed.borrow_mut().insert(notice.to_string()) {
+                print::aside("warning", &notice);
+            }
+        }
     }
 
     fn url(&self, host: &Url, path: &[String]) -> Result<Url, Error> {
@@ -114,9 +150,6 @@ fn parse_hosts(text: &str) -> Option<Vec<Url>> {
 }
 
 async fn read<T: DeserializeOwned>(host: &Url, response: reqwest::Response) -> Result<T, Error> {
-    for notice in response.headers().get_all(NOTICE_HEADER) {
-        print::aside("warning", &String::from_utf8_lossy(notice.as_bytes()));
-    }
     let status = response.status();
     let body = http::read_body(response, MAX_REPLY_BYTES).await;
     let body = body.map_err(|error| unreachable(host, error))?;

@@ -199,7 +199,7 @@ impl KindFlags for SourceFlags {
 
 /// Unlike clap's own parsers, it does not quote a faulty value, which may hold a secret.
 #[derive(Clone)]
-struct JsonObject;
+pub struct JsonObject;
 
 impl TypedValueParser for JsonObject {
     type Value = Config;

@@ -1,8 +1,7 @@
 //! The verbs of `sinks` and `sources`.
 
 use reqwest::Method;
-use reqwest::multipart::Form;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::args::{DeadLetters, Identity, Instances, Offsets, SinkVerb, SourceVerb, Verb};
 use super::client::Client;
@@ -69,15 +68,10 @@ fn shared<F: KindFlags>(
     };
     let submit = |method, route: &[&str], draft: Draft, update_auth_data: bool| {
         let path = draft.identity.path(kind, route)?;
-        let config = Value::from(draft.config).to_string();
-        let options = json!({"updateAuthData": update_auth_data}).to_string();
-        let form = || {
-            let form = Form::new().text(format!("{kind}Config"), config.clone());
-            form.text("updateOptions", options.clone())
-        };
+        let config = Value::from(draft.config);
         ask(host, kind, async |client| {
             client
-                .send(method, &path, |request| request.multipart(form()))
+                .submit(method, &path, &config, update_auth_data)
                 .await
         })
     };
@@ -149,7 +143,7 @@ fn shared<F: KindFlags>(
 }
 
 /// Talks to the host, on this thread alone.
-fn ask(
+pub fn ask(
     host: &ConnectionFlags,
     kind: Kind,
     talk: impl AsyncFnOnce(&Client) -> Result<(), Error>,

@@ -12,6 +12,7 @@ mod logging;
 mod login;
 mod manage;
 mod overlay;
+mod pipelines;
 mod print;
 mod serve;
 mod signals;
@@ -60,6 +61,7 @@ fn run(cli: Cli, registry: Registry) -> Result<(), Error> {
         Command::Serve(flags) => serve::run(&flags.resolve()?, registry),
         Command::Sinks(verb) => manage::sinks(*verb, &cli.connection, registry),
         Command::Sources(verb) => manage::sources(*verb, &cli.connection, registry),
+        Command::Pipelines(verb) => pipelines::run(verb, &cli.connection, &registry),
         Command::Tubes(verb) => tubes::run(verb, &registry),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -18,6 +18,7 @@ mod log_topic;
 mod mask;
 mod name;
 mod package;
+pub mod pipeline;
 mod redact;
 mod registry;
 mod reply;

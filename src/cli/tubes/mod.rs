@@ -53,7 +53,7 @@ pub struct RunFlags {
     /// Make a new run of each source that has finished, even if that repeats records
     #[arg(long)]
     #[serde(skip)]
-    again: bool,
+    pub again: bool,
 }
 
 pub fn run(verb: TubesVerb, registry: &Registry) -> Result<(), Error> {
