@@ -10,6 +10,7 @@ import pytest
 from harness import Host, Process, Proxy, Pulsar, PulsarProxy, Standalone, unique
 
 pytest_plugins = [
+    "harness.browser",
     "harness.java_client",
     "harness.marklogic_fixtures",
     "harness.marklogic_connectors",

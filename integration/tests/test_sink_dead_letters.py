@@ -107,3 +107,28 @@ def test_delete_keeps_what_others_wrote_to_the_topic(pulsar, shared_host, namesp
     pulsar.publish(sink.dead_letter_topic, [b"from a Java sink"])
     sink("delete")
     assert pulsar.stats(sink.dead_letter_topic)["msgInCounter"] == 1
+
+
+@pytest.mark.parametrize("guarantee", GUARANTEES[:2])
+def test_a_discard_spares_later_letters_and_never_brings_one_back(
+    guarantee, shared_host, namespace, stand_in
+):
+    sink = create_sink(shared_host, namespace, stand_in, guarantee=guarantee, **BY_ID)
+
+    def previews():
+        return [letter["preview"] for letter in listed(sink)["letters"]]
+
+    sink.publish([b"seen"])
+    wait_until(lambda: previews() == ["seen"], "the first letter")
+    end = listed(sink)["end"]
+    sink.publish([b"unseen"])
+    wait_until(lambda: previews() == ["seen", "unseen"], "the second letter")
+    assert "such as 12:7" in sink("dead-letters", "discard", "--through", "x", check=False).stderr
+    sink("dead-letters", "discard", "--through", end)
+    assert previews() == ["unseen"]
+    sink("dead-letters", "discard")
+    sink.publish([b"last", order(0)])
+    wait_until(lambda: previews() == ["last"], "a letter after the discard")
+    sink("dead-letters", "discard", "--through", end)
+    assert previews() == ["last"]
+    assert_each(sink.stored_ids(stand_in), 1)

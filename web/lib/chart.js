@@ -9,6 +9,8 @@ import { KEPT_MS } from "./history.js";
 
 const SHORTEST_SPAN_MS = 30_000;
 const SPARKLINE_SAMPLES = 40;
+/** A few entries in flight must not look like a spike. */
+const LOWEST_TOP = { rate: 2, backlog: 20 };
 
 /** @type {(samples: Sample[], measure: Measure) => SVGElement} */
 export function sparkline(samples, measure) {
@@ -37,7 +39,7 @@ function plot(samples, measure) {
   const end = samples.at(-1)?.time ?? 0;
   const span = Math.min(Math.max(end - (samples.at(0)?.time ?? 0), SHORTEST_SPAN_MS), KEPT_MS);
   const peak = Math.max(0, ...samples.map((sample) => sample[measure] ?? 0));
-  const top = roundUp(peak);
+  const top = roundUp(Math.max(peak, LOWEST_TOP[measure]));
   const points = samples.flatMap(({ time, [measure]: value }) => {
     if (value === undefined) return [];
     return [
@@ -61,6 +63,6 @@ function plot(samples, measure) {
  * @param {number} value
  */
 function roundUp(value) {
-  const unit = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
-  return Math.max(2, ([1, 2, 3, 4, 6, 8].find((step) => step * unit >= value) ?? 10) * unit);
+  const unit = 10 ** Math.floor(Math.log10(value));
+  return ([1, 2, 3, 4, 6, 8].find((step) => step * unit >= value) ?? 10) * unit;
 }

@@ -5,6 +5,12 @@
 
 import { isUnheard } from "./status.js";
 
+const UNAVAILABLE = {
+  title: "The target is not available",
+  advice:
+    "It resumes by itself once the target is back. If the target has moved, change its address.",
+};
+
 /** The first that matches wins. @type {[RegExp, Diagnosis][]} */
 const OF_THE_TARGET = [
   [
@@ -16,6 +22,8 @@ const OF_THE_TARGET = [
         "that the cause names.",
     },
   ],
+  // Before the next, as these can come in the middle of logging in.
+  [/connection (refused|reset)|timed out|\bdns\b|failed to lookup|unreachable/i, UNAVAILABLE],
   [
     /\b401\b|unauthori[sz]ed|authenticat|password|\blog ?in\b|credential|token was not/i,
     {
@@ -37,14 +45,7 @@ const OF_THE_TARGET = [
       advice: "Check the target's certificate, and the authorities that the settings trust.",
     },
   ],
-  [
-    /cannot reach|connect(ion)? |refused|timed out|not answer|\bdns\b|unreachable|\b(429|50[234])\b/i,
-    {
-      title: "The target is not available",
-      advice:
-        "It resumes by itself once the target is back. If the target has moved, change its address.",
-    },
-  ],
+  [/cannot (reach|connect)|connection|not answer|unavailable|\b(429|50[234])\b/i, UNAVAILABLE],
 ];
 
 /** @type {(instance: Instance) => Diagnosis} */

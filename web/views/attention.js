@@ -24,7 +24,7 @@ export function attention(connectors) {
     rejecting.length > 0 &&
       h(
         "article",
-        "trouble letters",
+        "trouble",
         h("header", "", h("h2", "", "Rejected records are waiting")),
         names(rejecting, (it) => h("span", "muted", ` ${lettersInWords(it.deadLetters ?? 0)}`)),
       ),

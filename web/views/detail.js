@@ -70,6 +70,10 @@ export function detailView(root, address) {
         const { instances } = connector;
         config.follow(...instances.map((it) => it.state));
         if (connector.kind === "sink") {
+          // A list that was read in the middle of a replay differs from the count afterwards.
+          const listed = letters.value?.letters.length;
+          if (listed !== undefined && listed !== (connector.deadLetters ?? listed))
+            letters.expire();
           letters.follow(connector.deadLetters, ...instances.map((it) => it.numDeadLetters));
         } else runs.follow(instances[0].run?.number, instances[0].run?.outcome);
       }

@@ -42,7 +42,11 @@ export function deadLetters(sink, resource) {
     toast(`Discarded ${count}.`);
   };
 
-  const items = page.letters.map(letter);
+  // One for each reason comes first, so that a common reason hides no rare one.
+  const alike = [...Map.groupBy(page.letters, (it) => it.reason).values()];
+  const items = [...alike.map(([first]) => first), ...alike.flatMap((it) => it.slice(1))].map(
+    letter,
+  );
   const rest = items.slice(FIRST_SHOWN);
   return section(
     TITLE,

@@ -98,7 +98,7 @@ function headline({ connectors, hosts, problem }) {
     "header",
     "heading",
     h("div", "", h("h1", "", title), h("p", "muted", detail)),
-    h("a", { class: "button primary", href: "#/new" }, "New connector"),
+    h("a", { class: needy ? "button" : "button primary", href: "#/new" }, "New connector"),
   );
 }
 
@@ -131,8 +131,8 @@ function byUrgency(one, other) {
 const COLUMNS = [
   ["Connector", "name"],
   ["State", "state"],
-  ["Records/s", "number trend"],
-  ["Backlog", "number trend"],
+  ["Records/s", "trend"],
+  ["Backlog", "trend"],
   ["Host", "host"],
   ["Last error", "error"],
 ];
@@ -154,8 +154,8 @@ function row(connector) {
       deadLetters ? h("small", "warning", status.lettersInWords(deadLetters)) : undefined,
       nextRun && !error && h("small", "", "next run ", relative(nextRun)),
     ],
-    h("div", "", sparkline(samples, "rate"), h("span", "", rounded(rateOf(connector)))),
-    kind === "sink" && h("div", "", sparkline(samples, "backlog"), h("span", "", rounded(backlog))),
+    h("div", "", h("span", "", rounded(rateOf(connector))), sparkline(samples, "rate")),
+    kind === "sink" && h("div", "", h("span", "", rounded(backlog)), sparkline(samples, "backlog")),
     h("span", { title: hosts.join(", ") }, hosts.length > 1 ? `${hosts.length} hosts` : hosts[0]),
     cause && [
       h("span", { title: cause, class: error ? undefined : "muted" }, cause),
@@ -171,7 +171,7 @@ function hostList({ hosts, host, connectors }) {
   const byHost = Map.groupBy(instances, (instance) => instance.workerId);
   const rows = hosts.map((id) => {
     const own = byHost.get(id) ?? [];
-    const name = [id, id === host && h("span", "muted", " serves this page")];
+    const name = [id, id === host && h("small", "", "serves this page")];
     return { key: id, cells: [name, own.length, own.filter((it) => it.error).length] };
   });
   return section(
