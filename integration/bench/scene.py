@@ -83,7 +83,8 @@ class Bench:
     @contextmanager
     def host(self) -> Iterator[Host]:
         name = unique(OURS)
-        with Host(self.folder / name, self.pulsar, f"public/{name}") as host:
+        flags = ("--allowed-dirs", self.folder)
+        with Host(self.folder / name, self.pulsar, f"public/{name}", flags=flags) as host:
             yield host
 
     @contextmanager

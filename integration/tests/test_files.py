@@ -56,6 +56,10 @@ def text_of(lines):
     return b"".join(line + b"\n" for line in lines)
 
 
+def names_in(folder):
+    return [it.name for it in folder.iterdir()]
+
+
 def hiding(folder):
     """An outage: the folder is gone, as when its volume is not mounted."""
     away = folder.with_name("away")
@@ -158,7 +162,7 @@ def test_a_file_stays_until_its_records_are_committed(
     host.kill()
     proxy.resume()
     host.restart()
-    wait_until(lambda: os.listdir(folder) == ["a.done"], "the file to be renamed")
+    wait_until(lambda: names_in(folder) == ["a.done"], "the file to be renamed")
     assert values(namespace, 1) == [b"one"]
 
 
@@ -189,7 +193,7 @@ def test_files_reach_a_file_once_through_kills(host, namespace, folder, keep):
 
     wanted = len(text_of([b"someone else's", *expected]))
     wait_until(lambda: out.stat().st_size >= wanted, "every line", timeout=120 + ROWS / 1000)
-    wait_until(lambda: len(os.listdir(incoming)) == (60 if keep else 0), "the deletions")
+    wait_until(lambda: len(names_in(incoming)) == (60 if keep else 0), "the deletions")
     holds_for(lambda: out.stat().st_size == wanted, "nothing more is written")
     first, *lines = out.read_bytes().splitlines()
     assert first == b"someone else's"
@@ -202,9 +206,9 @@ def test_a_bad_file_is_named_and_holds_up_no_other(host, namespace, folder):
     config = {"inputDirectory": str(folder), "maxRecordBytes": 100, **BRISK}
     source = source_of(host, namespace, config)
     assert "line 2 is longer than maxRecordBytes" in json.dumps(source.wait_for("stalled"))
-    wait_until(lambda: os.listdir(folder) == ["long"], "the good file to go")
+    wait_until(lambda: names_in(folder) == ["long"], "the good file to go")
     source("update", "--source-config", config | {"maxRecordBytes": 200})
-    wait_until(lambda: not os.listdir(folder), "the long file to go")
+    wait_until(lambda: not names_in(folder), "the long file to go")
     assert sorted(values(namespace, 3)) == [b"good", b"short", b"x" * 200]
 
 

@@ -127,3 +127,26 @@ fn person(seed: u32, number: u64) -> String {
          \"passportNumber\":\"TEST-PASSPORT-{number}\"}}"
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_position_of_the_first_format_gives_the_same_person_in_every_release() {
+        let people = People {
+            sleep_between_messages: 0,
+            seed: None,
+        };
+        let (count, stored) = (None, json!({"format": "1", "seed": 7, "next": 3, "end": 4}));
+        let generator = Generator { people, count };
+        let page = generator.read(Value::Null, stored).next().await;
+        let value = page.unwrap().unwrap().records.remove(0).value.unwrap();
+        let person: Value = serde_json::from_slice(&value).unwrap();
+        let shown = ["username", "firstName", "age", "dateOfBirth"].map(|key| &person[key]);
+        assert_eq!(
+            json!(shown),
+            json!(["person3", "Tango", 24, 953_251_200_000_i64])
+        );
+    }
+}

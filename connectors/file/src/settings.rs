@@ -232,3 +232,49 @@ settings! {
     }
     with { people: People }
 }
+
+#[cfg(test)]
+mod tests {
+    use ml_pulsar_sdk::conformance::settings_table;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn keys_that_contradict_each_other_are_refused() {
+        let both = json!({"inputDirectory": "d", "keepFile": true, "processedFileSuffix": ".x"});
+        for (config, key) in [
+            (json!({}), "inputDirectory"),
+            (json!({"inputDirectory": "d", "path": "f"}), "path"),
+            (json!({"path": "f", "keepFile": false}), "keepFile"),
+            (
+                json!({"inputDirectory": "d", "fileFilter": "*.csv"}),
+                "fileFilter",
+            ),
+            (
+                json!({"inputDirectory": "d", "processedFileSuffix": "/../x"}),
+                "processedFileSuffix",
+            ),
+            (both, "processedFileSuffix"),
+        ] {
+            let problems = SourceSettings::checked(config.as_object().unwrap()).unwrap_err();
+            assert!(
+                matches!(&problems[..], [it] if it.key == key),
+                "{problems:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_every_key_as_it_is_declared() {
+        let manual = include_str!("../../../docs/files.md");
+        let all = [
+            SourceSettings::fields,
+            SinkSettings::fields,
+            GeneratorSettings::fields,
+        ];
+        for table in all.map(|fields| settings_table(fields().iter())) {
+            assert!(manual.contains(&table), "the manual should hold:\n{table}");
+        }
+    }
+}

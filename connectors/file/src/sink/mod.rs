@@ -2,6 +2,8 @@
 
 mod appender;
 mod logbook;
+#[cfg(test)]
+mod tests;
 
 use std::io::Write;
 use std::path::Path;

@@ -7,6 +7,8 @@ mod lines;
 mod listing;
 mod pages;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod visit;
 
 use std::future::ready;
