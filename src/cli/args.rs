@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
 use clap_complete::Shell;
@@ -58,6 +59,9 @@ pub enum Command {
     Pipelines(PipelinesVerb),
     /// Print a completion script for a shell
     Completions { shell: Shell },
+    /// Write a manual page for each command into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Subcommand)]

@@ -70,5 +70,8 @@ fn run(cli: Cli, registry: Registry) -> Result<(), Error> {
             let script = String::from_utf8_lossy(&script);
             print::line(&script.replace("ml__subcmd__pulsar", "ml__pulsar"))
         }
+        Command::ManPages { folder } => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .map_err(Error::Output),
     }
 }
