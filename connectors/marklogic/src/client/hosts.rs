@@ -234,9 +234,8 @@ impl Hosts {
             None => SHORTEST_REST,
         };
         let length = length.max(wasted * 5).min(LONGEST_REST);
-        *rest = Some((Instant::now(), length));
-        if !was_resting {
-            tracing::warn!(%cause, "passing over {} for {length:.0?}", host.name());
+        if rest.replace((Instant::now(), length)).is_none() {
+            tracing::warn!(%cause, "passing over {} until it answers again", host.name());
         }
     }
 }
@@ -252,7 +251,10 @@ impl Attempt<'_> {
     pub fn end(mut self, outage: Option<&Error>) {
         match outage.zip(self.started.take()) {
             Some((error, started)) => self.hosts.rest(self.host, error, started.elapsed()),
-            None => lock(&self.host.state).rest = None,
+            None if lock(&self.host.state).rest.take().is_some() => {
+                tracing::info!("{} answers again", self.host.name());
+            }
+            None => {}
         }
     }
 }
