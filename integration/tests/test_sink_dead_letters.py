@@ -129,6 +129,6 @@ def test_a_discard_spares_later_letters_and_never_brings_one_back(
     sink("dead-letters", "discard")
     sink.publish([b"last", order(0)])
     wait_until(lambda: previews() == ["last"], "a letter after the discard")
-    sink("dead-letters", "discard", "--through", end)
+    assert "no dead letters" in sink("dead-letters", "discard", "--through", end).stdout
     assert previews() == ["last"]
     assert_each(sink.stored_ids(stand_in), 1)

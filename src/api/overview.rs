@@ -33,15 +33,10 @@ pub async fn overview(
     let time = Timestamp::now();
     let sinks = connectors.iter().filter(|it| it.kind == Kind::Sink);
     let sinks: Vec<Name> = sinks.map(|it| it.name.clone()).collect();
-    let focus = Vec::from_iter(focus.filter(|name| sinks.contains(name)));
-    let (_, backlogs) = tokio::join!(
-        biased;
-        host.backlogs(&focus, BACKLOG_PATIENCE),
-        async {
-            let patience = if focus.is_empty() { BACKLOG_PATIENCE } else { Duration::ZERO };
-            host.backlogs(&sinks, patience).await
-        },
-    );
+    if let Some(name) = focus.filter(|name| sinks.contains(name)) {
+        host.backlogs(&[name], BACKLOG_PATIENCE).await;
+    }
+    let backlogs = host.backlogs(&sinks, BACKLOG_PATIENCE).await;
     let describe = |it: &ConnectorStatus| describe(it, backlogs.get(&it.name));
     Ok(Json(without_nulls(json!({
         "version": env!("CARGO_PKG_VERSION"),

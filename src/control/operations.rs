@@ -119,15 +119,17 @@ impl Host {
     pub async fn discard(&self, name: &Name, through: Option<MessageId>) -> Result<bool, Error> {
         let held = Held::take_live(&self.shared, Kind::Sink, name).await?;
         let deployment = self.deployment(Kind::Sink, name).await?;
-        let last = held.during(deployment.last_dead_letter()).await?;
-        if let Some(last) = last {
-            held.pause().await?;
-            let through = through.map_or(last, |through| through.min(last));
-            held.during(deployment.discard_dead_letters(through))
-                .await?;
-        }
+        let discarded = match held.during(deployment.last_dead_letter()).await? {
+            Some(last) => {
+                held.pause().await?;
+                let through = through.map_or(last, |through| through.min(last));
+                held.during(deployment.discard_dead_letters(through))
+                    .await?
+            }
+            None => false,
+        };
         held.finish(|_| {}, |_| {}).await?;
-        Ok(last.is_some())
+        Ok(discarded)
     }
 
     /// Waits for recalled instances to stop. The order stands even if they take too long.

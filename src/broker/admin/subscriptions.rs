@@ -111,7 +111,9 @@ impl Admin {
         let path = format!("{}/resetcursor", path(partition, name)?);
         let position = match to {
             ResetTo::Time(time) => return self.post(format!("{path}/{time}"), json!({})).await,
-            ResetTo::After(id) => json!({"ledgerId": id.ledger, "entryId": id.entry + 1}),
+            ResetTo::After(id) => {
+                json!({"ledgerId": id.ledger, "entryId": id.entry.saturating_add(1)})
+            }
             ResetTo::Earliest => end(StartAt::Earliest),
             ResetTo::Latest => end(StartAt::Latest),
         };

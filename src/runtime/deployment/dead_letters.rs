@@ -108,14 +108,16 @@ impl Deployment {
     }
 
     /// Moves the sink's subscription past them, and never back. Every instance must be stopped.
-    pub async fn discard_dead_letters(&self, through: MessageId) -> Result<(), Error> {
+    /// `false` if it was past them already.
+    pub async fn discard_dead_letters(&self, through: MessageId) -> Result<bool, Error> {
         let topic = self.dead_letter_partition(&self.client.session()).await?;
-        if self.first_pending_letter(&topic).await? <= through {
-            let (admin, name) = (self.client.admin(), self.dead_letter_subscription());
-            let place = ResetTo::After(through);
-            admin.reset_subscription(&topic, &name, place).await?;
+        if self.first_pending_letter(&topic).await? > through {
+            return Ok(false);
         }
-        Ok(())
+        let (admin, name) = (self.client.admin(), self.dead_letter_subscription());
+        let place = ResetTo::After(through);
+        admin.reset_subscription(&topic, &name, place).await?;
+        Ok(true)
     }
 
     pub(super) fn dead_letter_subscription(&self) -> String {
