@@ -154,7 +154,8 @@ def test_the_page_goes_on_without_pulsar_and_blames_it(
     proxy = start_proxy(pulsar)
     host = start_host(service_url=proxy.service_url)
     Connectors(host, namespace).sink(stand_in.settings()).wait_for("running")
-    proxy.__exit__()
+    proxy.refusing = True
+    proxy.cut()
     page.goto(host.url)
     expect(page.get_by_role("article")).to_contain_text("Pulsar is holding it up")
     expect(page.locator("#outage")).to_contain_text("may be out of date")
@@ -210,6 +211,7 @@ def test_the_form_has_every_setting_of_every_type(page, shared_host):
             keys = [
                 it["fieldName"] for it in requests.get(f"{types}/{name}/configdefinition").json()
             ]
+            keys = [key for key in keys if not key.endswith("*")]
             page.goto(f"{shared_host.url}/#/new/{kind}/{name}")
             labels = region(page, f"{name} settings").locator("label")
             expect(labels).to_have_count(len(keys) + 1)

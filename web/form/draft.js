@@ -79,6 +79,6 @@ export function fieldNamedIn(problem, fields) {
   const words = problem.split(/[\s,:]+/);
   const named = (/** @type {string} */ word) => fields.find((field) => field.key === word);
   // A key such as `name` is also a plain word.
-  const keys = words.filter((word) => /\w[A-Z.]\w|^password$/.test(word));
+  const keys = words.filter((word) => /\w[A-Z.-]\w|^password$/.test(word));
   return named(words[0]) ?? keys.map(named).findLast(Boolean);
 }

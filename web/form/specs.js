@@ -129,10 +129,15 @@ export const OTHER_SETTINGS = {
 /** @param {Kind} kind */
 export const generalSpecs = (kind) => [...IDENTITY, ...OF_KIND[kind], ...OF_BOTH];
 
-/** @type {(settings: Setting[]) => Spec[]} */
-export function settingSpecs(settings) {
-  // A login is seldom required, yet nearly always needed: the first secret, and its user before it.
-  const login = settings.findIndex((setting) => setting.attributes.sensitive === "true");
+/** @type {(described: Setting[]) => Spec[]} */
+export function settingSpecs(described) {
+  // A key that ends in a star stands for many, which go with the other settings.
+  const settings = described.filter((setting) => !setting.fieldName.endsWith("*"));
+  // Nearly always needed even if optional: the login, and an address with several forms.
+  const user = settings.findIndex((it) => /user(name)?$/i.test(it.fieldName));
+  const secret = settings.findIndex((it, index) => index > user && shapeOf(it) === "secret");
+  const main = user < 0 ? [] : [user, secret];
+  if (!settings.some((it) => it.attributes.required === "true")) main.push(0);
   return settings.map((setting, index) => {
     const { fieldName, typeName, attributes } = setting;
     const choices = typeName === "java.lang.Boolean" ? "true,false" : attributes.choices;
@@ -144,7 +149,7 @@ export function settingSpecs(settings) {
       choices: choices ? choices.split(",") : undefined,
       fallback: attributes.defaultValue,
       isRequired: attributes.required === "true",
-      isMain: index === login || (index === login - 1 && /user/i.test(fieldName)),
+      isMain: main.includes(index),
     };
   });
 }
