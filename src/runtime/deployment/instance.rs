@@ -212,13 +212,14 @@ impl Runner<'_> {
             return Ok((Box::new(PlainOutput(outputs.await?)), None));
         }
         let mut taken = self.take_over(session, &partitions).await?;
+        let checkpoint: sink::Checkpoint = taken.checkpoint()?;
         let recovered = sink::Recovered {
-            checkpoint: taken.checkpoint()?,
             owner: Owner {
                 name: deployment.job.name.clone(),
                 incarnation: deployment.incarnation,
-                epoch: self.epoch.unwrap_or(0),
+                epoch: checkpoint.epoch(self.epoch.unwrap_or(0)),
             },
+            checkpoint,
         };
         Ok((Box::new(taken.journal), Some(recovered)))
     }

@@ -89,7 +89,7 @@ impl Deployment {
         for instance in 0..self.journal_count() {
             let mut taken = self.seize(instance).await?;
             let mut checkpoint: sink::Checkpoint = taken.checkpoint_or(Default::default)?;
-            checkpoint.rewinds += 1;
+            checkpoint.rewind(Timestamp::now());
             taken.journal.commit(Some(json!(checkpoint))).await?;
         }
         let to = match to {

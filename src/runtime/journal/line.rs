@@ -72,6 +72,9 @@ mod tests {
     #[test]
     fn version_1_opens_whole() {
         opens_whole::<sink::Checkpoint>(json!({"deadLetters": [1, u64::MAX], "rewinds": 2}));
+        opens_whole::<sink::Checkpoint>(
+            json!({"deadLetters": [1], "rewoundLetters": 1, "rewinds": 2}),
+        );
         let plan = json!({"run": {"query": 1}, "splits": ["a", "b"], "estimate": 9});
         opens_whole::<source::Checkpoint>(json!({
             "current": plan, "finishedSplits": [1], "previous": plan,

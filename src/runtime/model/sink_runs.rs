@@ -50,6 +50,8 @@ struct Target {
     chance: Chance,
     repeats: Repeats,
     on_poison: Verdict,
+    /// Whether it sometimes takes a poison record after all, as when a constraint comes to be met.
+    is_fickle: bool,
     /// Every write that took effect, and the position stored with the last one.
     stored: Mutex<(Vec<u64>, Option<Vec<u8>>)>,
 }
@@ -96,7 +98,8 @@ impl Sink for Target {
         if fate == Fate::Lost {
             return Err(Fault::new("down"));
         }
-        if numbers.iter().copied().any(is_poison) {
+        if numbers.iter().copied().any(is_poison) && !(self.is_fickle && self.chance.below(2) == 0)
+        {
             if self.repeats == Repeats::StoresPosition && self.chance.below(2) == 0 {
                 let verdict = |&number| match is_poison(number) {
                     true => self.on_poison.clone(),
@@ -219,13 +222,19 @@ async fn attempt(
 
 /// The writes that took effect, and the dead letters in rising order.
 async fn consume(chance: Chance, guarantee: Guarantee, repeats: Repeats) -> (Vec<u64>, Vec<u64>) {
-    let cluster = Cluster::new(&chance, json!(Checkpoint::default()));
     let target = Target {
-        chance: chance.clone(),
+        chance,
         repeats,
         on_poison: Verdict::Rejected("poison".into()),
+        is_fickle: false,
         stored: Mutex::default(),
     };
+    consume_into(target, guarantee).await
+}
+
+async fn consume_into(target: Target, guarantee: Guarantee) -> (Vec<u64>, Vec<u64>) {
+    let chance = &target.chance;
+    let cluster = Cluster::new(chance, json!(Checkpoint::default()));
     let mut input = Subscription {
         target: &target,
         cluster: &cluster,
@@ -284,6 +293,24 @@ async fn a_stored_position_makes_each_write_happen_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn with_a_stored_position_a_dead_letter_is_never_written_too() {
+    for_each_seed(async |chance| {
+        let target = Target {
+            chance,
+            repeats: Repeats::StoresPosition,
+            on_poison: Verdict::Rejected("poison".into()),
+            is_fickle: true,
+            stored: Mutex::default(),
+        };
+        let (writes, letters) = consume_into(target, Guarantee::EffectivelyOnce).await;
+        let mut both = [writes, letters].concat();
+        both.sort_unstable();
+        assert_eq!(both, Vec::from_iter(0..RECORDS));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn at_least_once_loses_nothing() {
     for_each_seed(async |chance| {
         let repeats = either_kind(&chance);
@@ -313,6 +340,7 @@ async fn a_record_that_never_passes_does_not_hold_up_a_stop() {
             chance: chance.clone(),
             repeats: either_kind(&chance),
             on_poison: Verdict::Blocked("poison".into()),
+            is_fickle: false,
             stored: Mutex::default(),
         };
         let mut input = Subscription {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
+use jiff::Timestamp;
 use ml_pulsar_sdk::Origin;
 use serde::{Deserialize, Serialize};
 
@@ -21,11 +22,35 @@ pub fn letter_id(read_at: &Origin) -> u64 {
 pub struct Checkpoint {
     /// The latest dead letters, oldest first. One that is listed is not published again.
     dead_letters: VecDeque<u64>,
-    /// How often the offsets were reset.
+    /// How many of those are from before the last reset.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    rewound_letters: usize,
+    /// Rises with each reset of the offsets.
     pub rewinds: u64,
 }
 
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
 impl Checkpoint {
+    /// A journal that was lost has forgotten its earlier resets, so the clock counts too.
+    pub fn rewind(&mut self, now: Timestamp) {
+        self.rewinds = (self.rewinds + 1).max(now.as_millisecond().unsigned_abs());
+        self.rewound_letters = self.dead_letters.len();
+    }
+
+    /// Rises with each takeover, although a new journal's own epochs begin again.
+    pub fn epoch(&self, of_journal: u64) -> u64 {
+        (self.rewinds << 21) + of_journal
+    }
+
+    /// The records that became dead letters since the last reset, and so must not be written.
+    pub fn rejected(&self) -> HashSet<u64> {
+        let since_reset = self.dead_letters.iter().skip(self.rewound_letters);
+        since_reset.copied().collect()
+    }
+
     /// Lists the letters, and keeps those that were not listed before.
     pub fn list_new<T>(&mut self, letters: &mut Vec<(u64, T)>) {
         let mut listed: HashSet<u64> = self.dead_letters.iter().copied().collect();
@@ -33,6 +58,7 @@ impl Checkpoint {
         self.dead_letters.extend(letters.iter().map(|&(id, _)| id));
         let excess = self.dead_letters.len().saturating_sub(REMEMBERED_LETTERS);
         self.dead_letters.drain(..excess);
+        self.rewound_letters = self.rewound_letters.saturating_sub(excess);
     }
 
     /// One checkpoint with the latest dead letters of all, for when partitions change hands.

@@ -104,6 +104,8 @@ struct Driver<'a> {
     stopping: bool,
     partial_batch_at: Instant,
     settle_at: Instant,
+    /// The end of the pause after the last dead letters.
+    letters_at: Instant,
 }
 
 impl<'a> Driver<'a> {
@@ -143,6 +145,7 @@ impl<'a> Driver<'a> {
             stopping: false,
             partial_batch_at: Instant::now(),
             settle_at: Instant::now(),
+            letters_at: Instant::now(),
         })
     }
 
@@ -183,7 +186,7 @@ impl<'a> Driver<'a> {
                     let committed = committed?;
                     self.monitor.time_commit(committed.took);
                     self.work.count_dead_letters(committed.published);
-                    self.settle_at = self.settle_at.max(Instant::now() + committed.pause);
+                    self.letters_at = Instant::now() + committed.pause;
                     self.acknowledge(committed.deliveries).await?;
                 }
                 deliveries = self.input.receive(), if wants_input => {
@@ -252,7 +255,10 @@ impl<'a> Driver<'a> {
     fn next_settle_at(&self) -> Option<Instant> {
         let outbox = &self.work.outbox;
         let has_news = outbox.has_waiting() || self.work.window.has_finished_prefix();
-        (has_news && !outbox.is_committing()).then_some(self.settle_at)
+        (has_news && !outbox.is_committing()).then(|| match self.work.awaits_letters() {
+            true => self.letters_at,
+            false => self.letters_at.max(self.settle_at),
+        })
     }
 
     /// Acknowledges the finished deliveries, after their dead letters if there are any.

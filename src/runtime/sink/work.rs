@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use ml_pulsar_sdk::sink::{Item, Outcome, Verdict};
 use ml_pulsar_sdk::{Fault, Origin, Record, Sink};
 use tokio::time::Instant;
@@ -40,6 +41,9 @@ pub struct Work<'a> {
     monitor: &'a Monitor,
     /// What the target stores, for a sink that stores its position.
     position: Option<Position>,
+    /// Dead letters that the stored position may not have passed yet. Judged again, such a record
+    /// could be written as well.
+    rejected: HashSet<u64>,
     /// Records that wait for another try, by its time.
     retries: BTreeMap<Instant, Vec<(Item, Tag)>>,
     /// Records that have reached [`RETRIES_UNTIL_STALLED`].
@@ -57,7 +61,11 @@ impl<'a> Work<'a> {
         outbox: Outbox,
         position: Option<Position>,
     ) -> Self {
+        let journal = setup.journal.as_ref().filter(|_| position.is_some());
         Self {
+            rejected: journal
+                .map(|it| it.checkpoint.rejected())
+                .unwrap_or_default(),
             queue,
             window: Window::default(),
             outbox,
@@ -92,6 +100,7 @@ impl<'a> Work<'a> {
         for delivery in deliveries {
             let number = self.window.admit(&delivery, self.successful_writes);
             self.publish_time = delivery.publish_time;
+            let mut is_covered = true;
             for message in delivery.messages {
                 if self.halted {
                     return;
@@ -104,10 +113,11 @@ impl<'a> Work<'a> {
                     replayed: delivery.replayed,
                     ..Tag::default()
                 };
+                is_covered = is_covered && self.covers(&origin);
                 // Chunks are given up late, when a stored position may have passed them.
                 if let Some(damage) = &delivery.damage {
                     self.dead_letter(message.record, origin, damage.clone(), true, &tag);
-                } else if self.position.as_ref().is_some_and(|at| at.covers(&origin)) {
+                } else if is_covered || self.was_rejected(&origin) {
                     self.monitor.edit(|report| report.skipped += 1);
                     self.window.finish(&tag);
                 } else if delivery.replayed {
@@ -117,6 +127,14 @@ impl<'a> Work<'a> {
                 }
             }
         }
+    }
+
+    fn covers(&self, read_at: &Origin) -> bool {
+        self.position.as_ref().is_some_and(|at| at.covers(read_at))
+    }
+
+    fn was_rejected(&self, read_at: &Origin) -> bool {
+        !self.rejected.is_empty() && self.rejected.contains(&letter_id(read_at))
     }
 
     fn admit_replayed(&mut self, message: Record, tag: Tag) {
@@ -201,16 +219,21 @@ impl<'a> Work<'a> {
         self.is_failing() || (self.queue.is_sequential() && self.stuck > 0)
     }
 
+    /// A stored position must not pass a record whose dead letter could still be lost.
+    pub fn awaits_letters(&self) -> bool {
+        self.position.is_some() && !self.outbox.is_empty()
+    }
+
     pub fn next_batch_at(&self) -> Option<Instant> {
-        // A stored position must not pass a record whose dead letter could still be lost.
-        let awaits_letters = self.position.is_some() && !self.outbox.is_empty();
-        (!self.queue.is_empty() && !awaits_letters).then_some(self.paused_until)
+        (!self.queue.is_empty() && !self.awaits_letters()).then_some(self.paused_until)
     }
 
     /// The next batch, and the position to store with it.
     pub fn take_batch(&mut self) -> Option<(Parcel, Option<Position>)> {
         let parcel = self.queue.take()?;
-        let origins = parcel.tags.iter().map(|tag| self.window.read_at(tag));
+        let deliveries = parcel.tags.chunk_by(|a, b| a.delivery == b.delivery);
+        let lasts = deliveries.filter_map(<[Tag]>::last);
+        let origins = lasts.map(|tag| self.window.read_at(tag));
         let position = self.position.as_ref().map(|at| at.advanced(origins));
         Some((parcel, position))
     }
