@@ -14,6 +14,7 @@ use super::reply::{Done, Refusal, Reply};
 use super::submission::Submission;
 use crate::control;
 use crate::definition::{Accepted, Definition, Invalid, Name};
+use crate::runtime::Guarantee;
 use crate::runtime::Plugin;
 
 const TARGET_TIMEOUT: Duration = Duration::from_secs(15);
@@ -91,6 +92,9 @@ async fn reach_target(api: &Api, accepted: Accepted) -> Reply<Done> {
         match &plugin {
             Plugin::Sink(sink) => {
                 sink.open().await?;
+                if accepted.definition.guarantee() == Guarantee::EffectivelyOnce {
+                    sink.check_claim().await?;
+                }
                 sink.close().await;
             }
             Plugin::Source(source) => {

@@ -81,6 +81,13 @@ impl Definition {
         }
     }
 
+    /// Whether it is a sink whose position in the target allows only one writer.
+    pub(super) fn needs_position(&self, plugin: &Plugin) -> bool {
+        let is_once = self.guarantee() == Guarantee::EffectivelyOnce;
+        matches!(plugin, Plugin::Sink(sink)
+            if sink.repeats() == Repeats::StoresPosition && (is_once || !sink.shares_target()))
+    }
+
     /// A reference can make a sink behave differently on each host, so every build checks.
     pub(super) fn check_repeats(&self, plugin: &Plugin) -> Result<(), Invalid> {
         let Plugin::Sink(sink) = plugin else {
@@ -90,7 +97,7 @@ impl Definition {
             Repeats::Duplicate(reason) if self.guarantee() == Guarantee::EffectivelyOnce => Err(
                 Invalid::new(format!("This sink cannot be EFFECTIVELY_ONCE: {reason}")),
             ),
-            Repeats::StoresPosition if !self.stores_position => Err(Invalid::new(
+            _ if self.needs_position(plugin) && !self.stores_position => Err(Invalid::new(
                 "On this host the sink would store its position, which it did not when it was defined",
             )),
             _ => Ok(()),

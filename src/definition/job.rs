@@ -39,7 +39,7 @@ impl Definition {
         })
     }
 
-    pub(super) fn guarantee(&self) -> Guarantee {
+    pub fn guarantee(&self) -> Guarantee {
         match self.get("processingGuarantees").as_str() {
             Some("ATMOST_ONCE") => Guarantee::AtMostOnce,
             Some("EFFECTIVELY_ONCE") => Guarantee::EffectivelyOnce,

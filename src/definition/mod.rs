@@ -29,7 +29,6 @@ mod update;
 
 use std::fmt;
 
-use ml_pulsar_sdk::sink::Repeats;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -114,8 +113,7 @@ impl Definition {
         check_size(&self.config)?;
         mask::refuse_masks(&self.config, &mut findings);
         if let Some(plugin) = findings.keep(self.build_unchecked(registry, access)) {
-            self.stores_position =
-                matches!(&plugin, Plugin::Sink(sink) if sink.repeats() == Repeats::StoresPosition);
+            self.stores_position = self.needs_position(&plugin);
             findings.keep(self.check_repeats(&plugin));
             findings.keep(self.check_schema_type(&plugin));
             let notices = match &plugin {

@@ -100,6 +100,10 @@ impl Sink for Redacted<dyn Sink> {
         }
     }
 
+    fn shares_target(&self) -> bool {
+        self.0.shares_target()
+    }
+
     fn limits(&self) -> Limits {
         self.0.limits()
     }
@@ -110,6 +114,10 @@ impl Sink for Redacted<dyn Sink> {
 
     async fn open(&self) -> Result<(), Fault> {
         self.0.open().await.map_err(|fault| self.fault(&fault))
+    }
+
+    async fn check_claim(&self) -> Result<(), Fault> {
+        self.0.check_claim().await.map_err(|f| self.fault(&f))
     }
 
     async fn claim(&self, owner: &Owner) -> Result<Option<Vec<u8>>, Fault> {

@@ -22,6 +22,12 @@ impl Registry {
             ml_pulsar_vespa::CONNECTOR,
             #[cfg(feature = "hbase")]
             ml_pulsar_hbase::CONNECTOR,
+            #[cfg(feature = "sql")]
+            ml_pulsar_sql::POSTGRES_SINK,
+            #[cfg(feature = "sql")]
+            ml_pulsar_sql::MARIADB_SINK,
+            #[cfg(feature = "sql")]
+            ml_pulsar_sql::SQLITE_SINK,
             #[cfg(feature = "file")]
             ml_pulsar_file::CONNECTOR,
             #[cfg(feature = "file")]

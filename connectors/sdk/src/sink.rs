@@ -15,6 +15,12 @@ use crate::{Decoding, Fault, Origin, Record, Times};
 pub trait Sink: Send + Sync {
     fn repeats(&self) -> Repeats;
 
+    /// Whether a sink that [stores its position](Repeats::StoresPosition) may have several
+    /// instances under the guarantees that need no position.
+    fn shares_target(&self) -> bool {
+        false
+    }
+
     fn limits(&self) -> Limits;
 
     fn decoding(&self) -> Decoding {
@@ -23,6 +29,11 @@ pub trait Sink: Send + Sync {
 
     /// Reaches the target and checks what can be checked without writing.
     async fn open(&self) -> Result<(), Fault>;
+
+    /// Says, without writing, why the target could not hold a position. For `sinks validate`.
+    async fn check_claim(&self) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Shuts out all earlier writers, and returns the last position stored for this incarnation.
     ///
@@ -96,7 +107,7 @@ pub struct Item {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Progress<'a> {
-    /// The position after the batch's last record.
+    /// The position after the batch's last record, as UTF-8 text.
     pub position: &'a [u8],
     /// As it was claimed. A write is a fault once a later claim has been made.
     pub owner: &'a Owner,
@@ -109,7 +120,7 @@ pub struct Owner {
     pub name: String,
     /// Tells the sink from an earlier one of its name. Positions and epochs belong to it.
     pub incarnation: Uuid,
-    /// Rises each time that another process takes the sink over.
+    /// Rises each time that another process takes the sink over. It fits in 63 bits.
     pub epoch: u64,
 }
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use ml_pulsar_sdk::settings::{Secret, Settings};
-use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Owner, Verdict};
+use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Owner, Repeats, Verdict};
 use ml_pulsar_sdk::source::{Page, Plan};
 use ml_pulsar_sdk::{Connector, Fault, Origin, Record, Role, Sink, Source, async_trait};
 use serde_json::json;

@@ -1,0 +1,114 @@
+//! Sorts the fields of a record into the columns of a table.
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+
+use ml_pulsar_sdk::json::members;
+use ml_pulsar_sdk::{Record, Schema};
+
+use super::layout::{Layout, Match};
+use super::value::{Field, Unit};
+
+pub struct Fields<'a, 'l> {
+    layout: &'l Layout,
+    /// For each column.
+    found: Vec<Option<Field<'a>>>,
+    /// The names in the last object. The next one probably has the same, in the same order.
+    order: Vec<(Cow<'a, str>, Option<Match>)>,
+    schema: Option<&'a Schema>,
+    /// For each column, what its field counts if `schema` calls it a date or time.
+    units: Vec<Option<Unit>>,
+}
+
+impl<'a, 'l> Fields<'a, 'l> {
+    pub fn new(layout: &'l Layout) -> Self {
+        let width = layout.table.columns.len();
+        Self {
+            layout,
+            found: vec![None; width],
+            order: Vec::new(),
+            schema: None,
+            units: vec![None; width],
+        }
+    }
+
+    pub fn read(&mut self, record: &'a Record) -> Result<(), String> {
+        self.found.fill(None);
+        let schema = record.schema.as_deref();
+        if self.schema.map(std::ptr::from_ref) != schema.map(std::ptr::from_ref) {
+            self.learn_units(schema);
+        }
+        // The value comes second, so that it wins where both have a field.
+        let is_pair = schema.and_then(Schema::key).is_some();
+        if let Some(key) = (record.key.as_ref()).filter(|_| is_pair || record.value.is_none()) {
+            let read = self.read_key(key.as_bytes());
+            read.map_err(|why| format!("its key {why}"))?;
+        }
+        if let Some(value) = &record.value {
+            let read = self.read_object(value);
+            read.map_err(|why| format!("its value {why}"))?;
+        }
+        Ok(())
+    }
+
+    pub fn take(&mut self, place: usize) -> (Option<Field<'a>>, Option<Unit>) {
+        (self.found[place].take(), self.units[place])
+    }
+
+    /// A key that is no object is the value of the only key column.
+    fn read_key(&mut self, key: &'a [u8]) -> Result<(), String> {
+        if key.trim_ascii_start().starts_with(b"{") {
+            return self.read_object(key);
+        }
+        if let [place] = self.layout.key[..] {
+            let text = str::from_utf8(key).map_err(|_| "is not UTF-8 text")?;
+            self.found[place] = Some(Field::Text(text.into()));
+        }
+        Ok(())
+    }
+
+    fn read_object(&mut self, json: &'a [u8]) -> Result<(), String> {
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let (mut turn, mut readable) = (0, Ok(()));
+        members(json, |name, json| {
+            if let Some(Match { place, is_exact }) = self.column_of(turn, name)
+                && (is_exact || self.found[place].is_none())
+            {
+                match Field::new(json) {
+                    Ok(field) => self.found[place] = Some(field),
+                    Err(why) => readable = Err(why),
+                }
+            }
+            turn += 1;
+            ControlFlow::Continue(())
+        })?;
+        readable
+    }
+
+    fn learn_units(&mut self, schema: Option<&'a Schema>) {
+        self.schema = schema;
+        self.units.fill(None);
+        let halves = schema.map(|it| [it.key(), Some(it.value())]);
+        let definitions = halves.into_iter().flatten().flatten();
+        for (name, unit) in definitions
+            .filter_map(Schema::definition)
+            .flat_map(Unit::of_fields)
+        {
+            if let Some(column) = self.layout.find(&name) {
+                self.units[column.place] = Some(unit);
+            }
+        }
+    }
+
+    fn column_of(&mut self, turn: usize, name: Cow<'a, str>) -> Option<Match> {
+        if let Some((_, column)) = self.order.get(turn).filter(|(known, _)| *known == name) {
+            return *column;
+        }
+        let column = self.layout.find(&name);
+        match self.order.get_mut(turn) {
+            Some(slot) => *slot = (name, column),
+            None => self.order.push((name, column)),
+        }
+        column
+    }
+}

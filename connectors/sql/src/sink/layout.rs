@@ -1,0 +1,155 @@
+//! Which field goes to which column, and which columns each action uses.
+
+use std::collections::HashMap;
+
+use super::settings::{InsertMode, SinkSettings};
+use super::table::Table;
+use crate::dialect::Dialect;
+use crate::error::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Insert,
+    Upsert,
+    Update,
+    Delete,
+}
+
+/// Columns are given by their places in the table.
+#[derive(Debug)]
+pub struct Layout {
+    pub dialect: Dialect,
+    pub table: Table,
+    pub key: Vec<usize>,
+    /// What an update or upsert changes.
+    pub non_key: Vec<usize>,
+    inserted: Vec<usize>,
+    /// What it changes, then its key.
+    updated: Vec<usize>,
+    key_is_unique: bool,
+    names: Names,
+}
+
+impl Layout {
+    pub fn new(table: Table, settings: &SinkSettings) -> Result<Self, Error> {
+        let names = Names::new(&table);
+        let places = |setting: &str, wanted: &[String]| {
+            let place = |name: &String| {
+                names.find(name).map(|it| it.place).ok_or_else(|| {
+                    let table = &table.name;
+                    Error::target(format!(
+                        "{setting} names {name}, which is no column of {table} that can be written"
+                    ))
+                })
+            };
+            let mut places = wanted.iter().map(place).collect::<Result<Vec<_>, _>>()?;
+            places.sort_unstable();
+            places.dedup();
+            Ok::<_, Error>(places)
+        };
+        let all = || (0..table.columns.len()).collect::<Vec<_>>();
+        let key = places("key", &settings.key.0)?;
+        let mut non_key = match settings.non_key.0.is_empty() && !settings.only_declared {
+            true => all(),
+            false => places("nonKey", &settings.non_key.0)?,
+        };
+        non_key.retain(|place| !key.contains(place));
+        let updated = [&non_key[..], &key].concat();
+        let is_key = |index: &Vec<String>| {
+            let has = |&place: &usize| index.contains(&table.columns[place].name);
+            index.len() == key.len() && key.iter().all(has)
+        };
+        let layout = Self {
+            dialect: settings.url.dialect(),
+            key_is_unique: (table.unique_keys.as_ref()).is_none_or(|all| all.iter().any(is_key)),
+            inserted: match settings.only_declared {
+                true => updated.clone(),
+                false => all(),
+            },
+            table,
+            key,
+            non_key,
+            updated,
+            names,
+        };
+        layout
+            .columns(settings.mode.into())
+            .map_err(Error::target)?;
+        Ok(layout)
+    }
+
+    /// The columns whose values the action needs, in the order of its statement.
+    pub fn columns(&self, action: Action) -> Result<&[usize], String> {
+        match action {
+            Action::Insert => Ok(&self.inserted),
+            _ if self.key.is_empty() => Err("only an insert works without the setting key".into()),
+            Action::Upsert if !self.key_is_unique => Err(format!(
+                "an upsert needs a primary key or unique index on just the columns of key, and {} has none",
+                self.table.name
+            )),
+            Action::Upsert => Ok(&self.inserted),
+            Action::Update if self.non_key.is_empty() => {
+                Err("an update needs a column in nonKey".into())
+            }
+            Action::Update => Ok(&self.updated),
+            Action::Delete => Ok(&self.key),
+        }
+    }
+
+    pub fn find(&self, field: &str) -> Option<Match> {
+        self.names.find(field)
+    }
+}
+
+impl From<InsertMode> for Action {
+    fn from(mode: InsertMode) -> Self {
+        match mode {
+            InsertMode::Insert => Self::Insert,
+            InsertMode::Upsert => Self::Upsert,
+            InsertMode::Update => Self::Update,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Match {
+    pub place: usize,
+    pub is_exact: bool,
+}
+
+#[derive(Debug)]
+struct Names {
+    exact: HashMap<String, usize>,
+    /// `None` where two columns look alike.
+    loose: HashMap<String, Option<usize>>,
+}
+
+impl Names {
+    fn new(table: &Table) -> Self {
+        let (mut exact, mut loose) = (HashMap::new(), HashMap::new());
+        for (place, column) in table.columns.iter().enumerate() {
+            exact.insert(column.name.clone(), place);
+            let alike = loose.entry(loosen(&column.name));
+            alike.and_modify(|it| *it = None).or_insert(Some(place));
+        }
+        Self { exact, loose }
+    }
+
+    fn find(&self, name: &str) -> Option<Match> {
+        let (place, is_exact) = match self.exact.get(name) {
+            Some(&place) => (place, true),
+            None => ((*self.loose.get(&loosen(name))?)?, false),
+        };
+        Some(Match { place, is_exact })
+    }
+}
+
+/// Databases fold letter case, and Avro has `_` for what its names cannot hold or begin with.
+fn loosen(name: &str) -> String {
+    let mark = match name.starts_with(|it: char| it.is_ascii_digit()) {
+        true => "_",
+        false => "",
+    };
+    let plain = name.replace(|it: char| !it.is_alphanumeric(), "_");
+    format!("{mark}{}", plain.to_lowercase())
+}

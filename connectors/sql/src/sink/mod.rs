@@ -1,0 +1,168 @@
+//! The `jdbc-*` sinks. Each batch is one transaction, which also holds the sink's position.
+
+mod fields;
+mod layout;
+mod position;
+mod row;
+mod session;
+mod settings;
+mod statement;
+mod table;
+#[cfg(test)]
+mod tests;
+mod transaction;
+mod value;
+mod writer;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ml_pulsar_sdk::settings::{Config, Problem, Settings};
+use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Owner, Repeats};
+use ml_pulsar_sdk::{Built, Connector, Fault, Origin, Record, Role, Sink, async_trait};
+
+use self::settings::SinkSettings;
+use self::writer::Writer;
+use crate::client::{Database, Login};
+use crate::dialect::Dialect;
+
+const BATCH_BYTES: usize = 2 << 20;
+
+pub const POSTGRES_SINK: Connector = sink_connector(
+    ("jdbc-postgres", "Writes messages to a PostgreSQL table"),
+    "org.apache.pulsar.io.jdbc.PostgresJdbcAutoSchemaSink",
+    |config| JdbcSink::build(Dialect::Postgres, config),
+);
+
+pub const MARIADB_SINK: Connector = sink_connector(
+    (
+        "jdbc-mariadb",
+        "Writes messages to a MariaDB or MySQL table",
+    ),
+    "org.apache.pulsar.io.jdbc.MariadbJdbcAutoSchemaSink",
+    |config| JdbcSink::build(Dialect::MySql, config),
+);
+
+pub const SQLITE_SINK: Connector = sink_connector(
+    ("jdbc-sqlite", "Writes messages to an SQLite table"),
+    "org.apache.pulsar.io.jdbc.SqliteJdbcAutoSchemaSink",
+    |config| JdbcSink::build(Dialect::Sqlite, config),
+);
+
+const fn sink_connector(
+    (name, description): (&'static str, &'static str),
+    java_class: &'static str,
+    build: fn(&Config) -> Built<dyn Sink>,
+) -> Connector {
+    Connector {
+        name,
+        description,
+        sink: Some(Role {
+            java_class,
+            fields: SinkSettings::fields,
+            build,
+        }),
+        source: None,
+    }
+}
+
+struct JdbcSink {
+    settings: SinkSettings,
+    database: Database,
+    notices: Vec<String>,
+    /// A call takes it, and puts it back only on success. So the connection of a call that failed
+    /// or was dropped is closed, and its transaction with it.
+    idle: Mutex<Option<Writer>>,
+}
+
+impl JdbcSink {
+    fn build(dialect: Dialect, config: &Config) -> Built<dyn Sink> {
+        let settings = SinkSettings::parse(config)?;
+        settings.check(dialect)?;
+        let login = Login {
+            user: settings.user.as_deref(),
+            password: settings.password.as_ref(),
+            properties: None,
+        };
+        let (database, mut notices) = Database::new(&settings.url, login)
+            .map_err(|complaint| vec![Problem::new("jdbcUrl", complaint)])?;
+        notices.extend(settings.notices());
+        Ok(Arc::new(Self {
+            settings,
+            database,
+            notices,
+            idle: Mutex::default(),
+        }))
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Option<Writer>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn take_writer(&self) -> Result<Writer, Fault> {
+        let idle = self.idle().take();
+        match idle {
+            Some(writer) => Ok(writer),
+            None => Ok(Writer::connect(&self.database, &self.settings).await?),
+        }
+    }
+}
+
+#[async_trait]
+impl Sink for JdbcSink {
+    fn repeats(&self) -> Repeats {
+        Repeats::StoresPosition
+    }
+
+    fn shares_target(&self) -> bool {
+        true
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
+            batch_records: self.settings.batch_records(),
+            batch_bytes: BATCH_BYTES,
+            concurrent_writes: 1,
+        }
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        self.close().await;
+        let writer = self.take_writer().await?;
+        *self.idle() = Some(writer);
+        Ok(())
+    }
+
+    async fn check_claim(&self) -> Result<(), Fault> {
+        let writer = self.take_writer().await?;
+        writer.check_atomic()?;
+        *self.idle() = Some(writer);
+        Ok(())
+    }
+
+    async fn claim(&self, owner: &Owner) -> Result<Option<Vec<u8>>, Fault> {
+        let mut writer = self.take_writer().await?;
+        let position = writer.claim(&self.settings, owner).await?;
+        *self.idle() = Some(writer);
+        Ok(position)
+    }
+
+    /// All rows are written in order, so none needs a name.
+    fn identify(&self, _: &Record, _: &Origin) -> Result<String, String> {
+        Ok(String::new())
+    }
+
+    async fn write(&self, batch: Batch<'_>) -> Result<Outcome, Fault> {
+        let mut writer = self.take_writer().await?;
+        let outcome = writer.write(&self.settings, batch).await?;
+        *self.idle() = Some(writer);
+        Ok(outcome)
+    }
+
+    async fn close(&self) {
+        self.idle().take();
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.notices.clone()
+    }
+}

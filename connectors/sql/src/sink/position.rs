@@ -1,0 +1,152 @@
+//! The row that holds a sink's position, and says who may move it. Its table is a stored format.
+
+use ml_pulsar_sdk::sink::{Owner, Progress};
+use uuid::Uuid;
+
+use super::layout::Layout;
+use super::session::{Session, select};
+use super::statement::qualified;
+use crate::dialect::Dialect;
+use crate::error::Error;
+
+const FORMAT: &str = "1";
+
+/// The right to write, until the next claim.
+pub struct Claim {
+    dialect: Dialect,
+    table: String,
+    incarnation: String,
+    token: String,
+}
+
+impl Claim {
+    /// Also returns the stored position.
+    pub async fn make(
+        session: &mut dyn Session,
+        layout: &Layout,
+        table_name: &str,
+        owner: &Owner,
+    ) -> Result<(Self, Option<Vec<u8>>), Error> {
+        let mut claim = Self {
+            dialect: layout.dialect,
+            table: qualified(layout.dialect, &layout.table, table_name),
+            incarnation: owner.incarnation.to_string(),
+            token: Uuid::new_v4().to_string(),
+        };
+        // Even `IF NOT EXISTS` takes the right to create tables, which the user may lack.
+        let full_name = format!("{}.{table_name}", layout.table.schema);
+        match session.describe(&full_name).await? {
+            Some(table) => {
+                table.check_atomic()?;
+                claim.table = qualified(layout.dialect, &table, &table.name);
+            }
+            None => {
+                let created = session.command(&claim.definition()).await;
+                created.map_err(|error| error.during(format!("cannot create {table_name}")))?;
+            }
+        }
+        let position = claim.take_over(session, owner).await;
+        let position = position.map_err(|error| error.during("cannot claim the position"))?;
+        Ok((claim, position))
+    }
+
+    fn definition(&self) -> String {
+        let (long_text, options) = match self.dialect {
+            Dialect::MySql => ("LONGTEXT", " ENGINE = InnoDB CHARACTER SET utf8mb4"),
+            _ => ("TEXT", ""),
+        };
+        format!(
+            "CREATE TABLE IF NOT EXISTS {} (incarnation VARCHAR(36) NOT NULL PRIMARY KEY, \
+             format INTEGER NOT NULL, sink TEXT NOT NULL, epoch BIGINT NOT NULL, \
+             claim VARCHAR(36) NOT NULL, batches BIGINT NOT NULL, progress {long_text}){options}",
+            self.table
+        )
+    }
+
+    async fn take_over(
+        &self,
+        session: &mut dyn Session,
+        owner: &Owner,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let (table, epoch) = (&self.table, owner.epoch);
+        let [first, second] = self.marks();
+        let state = format!(
+            "SELECT format, epoch, claim, progress FROM {table} WHERE incarnation = {first}"
+        );
+        let before = select(session, &state, &[&self.incarnation]).await?;
+        match before.first() {
+            Some([format, _, _, _]) if format != FORMAT => {
+                return Err(Error::target(format!(
+                    "it has the format {format}, of a later release"
+                )));
+            }
+            Some([_, held, _, _]) if held.parse().is_ok_and(|held: u64| held > epoch) => {
+                return Err(superseded());
+            }
+            Some(_) => {}
+            None => {
+                let insert = format!(
+                    "INSERT INTO {table} (incarnation, format, sink, epoch, claim, batches) \
+                     VALUES ({first}, {FORMAT}, {second}, {epoch}, '', 0)"
+                );
+                session
+                    .execute(&insert, &[&self.incarnation, &owner.name])
+                    .await?;
+            }
+        }
+        session.evict(owner.incarnation).await?;
+        // This waits for a write that still holds the row, and each later one finds its claim gone.
+        let update = format!(
+            "UPDATE {table} SET epoch = {epoch}, claim = {first} \
+             WHERE incarnation = {second} AND epoch <= {epoch}"
+        );
+        session.begin().await?;
+        session
+            .execute(&update, &[&self.token, &self.incarnation])
+            .await?;
+        let mut after = select(session, &state, &[&self.incarnation]).await?;
+        session.command("COMMIT").await?;
+        match after.pop() {
+            Some([_, _, claim, position]) if claim == self.token => {
+                Ok((!position.is_empty()).then(|| position.into_bytes()))
+            }
+            _ => Err(superseded()),
+        }
+    }
+
+    /// Call it first in a transaction.
+    pub async fn advance(
+        &self,
+        session: &mut dyn Session,
+        progress: Progress<'_>,
+    ) -> Result<(), Error> {
+        let position = str::from_utf8(progress.position).map_err(Error::target)?;
+        let [first, second, third] = self.marks();
+        // MySQL counts only rows that change.
+        let update = format!(
+            "UPDATE {} SET batches = batches + 1, progress = {first} \
+             WHERE incarnation = {second} AND claim = {third}",
+            self.table
+        );
+        match session
+            .execute(&update, &[position, &self.incarnation, &self.token])
+            .await
+        {
+            Ok(1) => Ok(()),
+            Ok(_) => Err(superseded()),
+            // Whatever its kind, it is not a record's fault.
+            Err(error) => Err(Error::target(error).during("cannot store the position")),
+        }
+    }
+
+    fn marks<const N: usize>(&self) -> [String; N] {
+        std::array::from_fn(|place| match self.dialect {
+            Dialect::Postgres => format!("${}", place + 1),
+            _ => "?".to_owned(),
+        })
+    }
+}
+
+fn superseded() -> Error {
+    Error::target("another process has claimed the sink's position in the database")
+}

@@ -1,0 +1,66 @@
+//! What the sink needs of a connection, and how each kind of database does it.
+
+mod mysql;
+mod postgres;
+mod postgres_table;
+mod sqlite;
+
+use ml_pulsar_sdk::async_trait;
+use uuid::Uuid;
+
+use super::layout::Layout;
+use super::row::Run;
+use super::table::Table;
+use crate::client::Database;
+use crate::error::Error;
+
+#[async_trait]
+pub trait Session: Send {
+    /// `name` may have a schema in front. `None` if there is no such table.
+    async fn describe(&mut self, name: &str) -> Result<Option<Table>, Error>;
+
+    /// Runs statements that have no parameters.
+    async fn command(&mut self, sql: &str) -> Result<(), Error>;
+
+    /// Returns how many rows it changed.
+    async fn execute(&mut self, sql: &str, parameters: &[&str]) -> Result<u64, Error>;
+
+    /// Reads text and integers as text, and null as empty text.
+    async fn query(&mut self, sql: &str, parameters: &[&str]) -> Result<Vec<Vec<String>>, Error>;
+
+    async fn begin(&mut self) -> Result<(), Error>;
+
+    /// Does nothing if the transaction has already ended.
+    async fn roll_back(&mut self) -> Result<(), Error> {
+        self.command("ROLLBACK").await
+    }
+
+    /// Writes rows in their order, by the fastest way that the server has.
+    async fn apply(&mut self, layout: &Layout, runs: &[Run<'_>]) -> Result<(), Error>;
+
+    /// Ends the session of this incarnation's last writer, whose locks would otherwise stay for as
+    /// long as it is frozen, and lets the next one find this session.
+    async fn evict(&mut self, incarnation: Uuid) -> Result<(), Error>;
+}
+
+pub async fn connect(database: &Database) -> Result<Box<dyn Session>, Error> {
+    Ok(match database {
+        Database::Postgres(server) => Box::new(postgres::Postgres::connect(server).await?),
+        Database::MySql(server) => Box::new(mysql::MySql::connect(server).await?),
+        Database::Sqlite(file) => Box::new(sqlite::Sqlite::connect(file).await?),
+    })
+}
+
+/// A query with so many columns.
+pub async fn select<const N: usize>(
+    session: &mut dyn Session,
+    sql: &str,
+    parameters: &[&str],
+) -> Result<Vec<[String; N]>, Error> {
+    let rows = session.query(sql, parameters).await?.into_iter();
+    let sized = |row: Vec<String>| {
+        row.try_into()
+            .map_err(|_| Error::target("a reply has the wrong width"))
+    };
+    rows.map(sized).collect()
+}

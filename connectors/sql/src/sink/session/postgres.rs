@@ -1,0 +1,283 @@
+//! PostgreSQL: `COPY` for inserts, and an array for each column for all else.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+
+use bytes::{BufMut, Bytes, BytesMut};
+use futures::stream::FuturesOrdered;
+use futures::{SinkExt, TryStreamExt};
+use ml_pulsar_sdk::async_trait;
+use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{Row, Statement as Prepared};
+use uuid::Uuid;
+
+use super::{Session, postgres_table};
+use crate::client::postgres::{Connection, Server};
+use crate::error::{Blame, Error};
+use crate::sink::layout::{Action, Layout};
+use crate::sink::row::Run;
+use crate::sink::statement::Statement;
+use crate::sink::table::Table;
+use crate::sink::value::Value;
+
+/// `COPY` takes a round trip more, and cannot share one with other statements.
+const COPY_FROM_ROWS: usize = 64;
+/// The server works on one piece while the next is written.
+const COPY_PIECE_BYTES: usize = 64 << 10;
+const MAX_PREPARED: usize = 64;
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+/// A commit must be on disk when it is confirmed, and a frozen host must not keep its locks.
+const SESSION: &str = "SET idle_in_transaction_session_timeout = '60s'; \
+    SELECT set_config('synchronous_commit', 'local', false) \
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+pub struct Postgres {
+    client: Connection,
+    prepared: HashMap<String, Prepared>,
+    begin: String,
+}
+
+impl Postgres {
+    pub async fn connect(server: &Server) -> Result<Self, Error> {
+        let client = server.connect().await?;
+        client.batch_execute(SESSION).await?;
+        Ok(Self {
+            client,
+            prepared: HashMap::new(),
+            begin: BEGIN.to_owned(),
+        })
+    }
+
+    async fn prepare(&mut self, sql: &str) -> Result<Prepared, Error> {
+        if let Some(known) = self.prepared.get(sql) {
+            return Ok(known.clone());
+        }
+        if self.prepared.len() == MAX_PREPARED {
+            self.prepared.clear();
+        }
+        let statement = self
+            .client
+            .prepare(sql)
+            .await
+            .map_err(|e| Error::target(Error::from(e)))?;
+        self.prepared.insert(sql.to_owned(), statement.clone());
+        Ok(statement)
+    }
+
+    async fn copy(&mut self, sql: &str, run: Run<'_>) -> Result<(), Error> {
+        let statement = self.prepare(sql).await?;
+        let mut input = std::pin::pin!(self.client.copy_in::<_, Bytes>(&statement).await?);
+        let mut piece = BytesMut::with_capacity(2 * COPY_PIECE_BYTES);
+        for row in run.rows() {
+            put_line(&mut piece, row);
+            if piece.len() >= COPY_PIECE_BYTES {
+                input.send(piece.split().freeze()).await.map_err(blame)?;
+                piece.reserve(2 * COPY_PIECE_BYTES);
+            }
+        }
+        input.feed(piece.freeze()).await.map_err(blame)?;
+        input.finish().await.map(drop).map_err(blame)
+    }
+
+    /// Sends all statements before it waits for the first answer.
+    async fn pipeline(&self, steps: Vec<(Prepared, Run<'_>)>) -> Result<(), Error> {
+        let send = async |(statement, run): (Prepared, Run<'_>)| {
+            let width = run.shape.columns.len();
+            let column = |at| run.values[at..].iter().step_by(width).collect::<Vec<_>>();
+            let columns: Vec<_> = (0..width).map(column).collect();
+            self.client.execute_raw(&statement, columns).await.map(drop)
+        };
+        let mut answers = FuturesOrdered::new();
+        for step in steps {
+            answers.push_back(send(step));
+        }
+        answers.try_collect().await.map_err(blame)
+    }
+}
+
+#[async_trait]
+impl Session for Postgres {
+    async fn describe(&mut self, name: &str) -> Result<Option<Table>, Error> {
+        postgres_table::describe(self, name).await
+    }
+
+    async fn command(&mut self, sql: &str) -> Result<(), Error> {
+        Ok(self.client.batch_execute(sql).await?)
+    }
+
+    async fn execute(&mut self, sql: &str, parameters: &[&str]) -> Result<u64, Error> {
+        let statement = self.prepare(sql).await?;
+        Ok(self.client.execute_raw(&statement, parameters).await?)
+    }
+
+    async fn query(&mut self, sql: &str, parameters: &[&str]) -> Result<Vec<Vec<String>>, Error> {
+        let statement = self.prepare(sql).await?;
+        let rows = self.client.query_raw(&statement, parameters).await?;
+        let texts = |row: Row| async move { (0..row.len()).map(|at| text(&row, at)).collect() };
+        Ok(rows.and_then(texts).try_collect().await?)
+    }
+
+    async fn begin(&mut self) -> Result<(), Error> {
+        Ok(self.client.batch_execute(&self.begin).await?)
+    }
+
+    async fn apply(&mut self, layout: &Layout, runs: &[Run<'_>]) -> Result<(), Error> {
+        let mut steps = Vec::new();
+        let mut shapes = Vec::new();
+        for &run in runs {
+            let shape = run.shape;
+            let statement = Statement { layout, shape };
+            let is_bulk = shape.action == Action::Insert && run.rows().len() >= COPY_FROM_ROWS;
+            if is_bulk && layout.table.takes_copy {
+                self.pipeline(std::mem::take(&mut steps)).await?;
+                self.copy(&statement.copy(), run).await?;
+                continue;
+            }
+            let prepared = match shapes
+                .iter()
+                .take(MAX_PREPARED)
+                .find(|(it, _)| *it == shape)
+            {
+                Some((_, known)) => Prepared::clone(known),
+                None => {
+                    let new = self.prepare(&statement.with_arrays()).await?;
+                    shapes.push((shape, new.clone()));
+                    new
+                }
+            };
+            steps.extend(
+                cut_at_repeats(run, layout)
+                    .into_iter()
+                    .map(|it| (prepared.clone(), it)),
+            );
+        }
+        self.pipeline(steps).await
+    }
+
+    async fn evict(&mut self, incarnation: Uuid) -> Result<(), Error> {
+        let (high, low) = incarnation.as_u64_pair();
+        let (class, object) = (high >> 33, low & 0x7fff_ffff);
+        // It lasts for a transaction only, since a pooler may give the session to others.
+        self.begin = format!("{BEGIN}; SELECT pg_advisory_xact_lock({class}, {object})");
+        let terminate = format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' \
+             AND classid = {class} AND objid = {object} AND objsubid = 2 AND database = \
+             (SELECT oid FROM pg_database WHERE datname = current_database())"
+        );
+        self.command(&terminate).await
+    }
+}
+
+fn text(row: &Row, at: usize) -> Result<String, tokio_postgres::Error> {
+    Ok(match *row.columns()[at].type_() {
+        Type::BOOL => u8::from(row.try_get::<_, bool>(at)?).to_string(),
+        Type::INT4 => row.try_get::<_, i32>(at)?.to_string(),
+        Type::INT8 => row.try_get::<_, i64>(at)?.to_string(),
+        _ => row.try_get::<_, Option<String>>(at)?.unwrap_or_default(),
+    })
+}
+
+/// For an error of a statement that was prepared without one.
+fn blame(error: tokio_postgres::Error) -> Error {
+    let is_of_row = error.as_db_error().is_some_and(|reply| {
+        // An upsert met a row twice, a value is nested too deeply, or its text has a syntax error.
+        matches!(reply.code().code(), "21000" | "54001" | "42601")
+            // A row-level policy.
+            || reply.routine() == Some("ExecWithCheckOptions")
+    });
+    let mut error = Error::from(error);
+    if is_of_row {
+        error.blame = Blame::Row;
+    }
+    error
+}
+
+/// One statement can change a row only once.
+fn cut_at_repeats<'a>(run: Run<'a>, layout: &Layout) -> Vec<Run<'a>> {
+    if matches!(run.shape.action, Action::Insert | Action::Delete) || run.rows().len() == 1 {
+        return vec![run];
+    }
+    let columns = &run.shape.columns;
+    let key: Vec<_> = (0..columns.len())
+        .filter(|&at| layout.key.contains(&columns[at]))
+        .collect();
+    let (hasher, mut seen, mut text) = (RandomState::new(), HashSet::new(), BytesMut::new());
+    let (mut parts, mut start) = (Vec::new(), 0);
+    for (row, at) in run.rows().zip((0..).step_by(columns.len())) {
+        text.clear();
+        for &column in &key {
+            row[column].put_text(&mut text);
+            text.put_u8(0);
+        }
+        let hash = hasher.hash_one(&text);
+        if !seen.insert(hash) {
+            parts.push(start..at);
+            (start, seen) = (at, HashSet::from([hash]));
+        }
+    }
+    parts.push(start..run.values.len());
+    let part = |range| Run {
+        values: &run.values[range],
+        ..run
+    };
+    parts.into_iter().map(part).collect()
+}
+
+/// A line of `COPY`'s text format.
+fn put_line(out: &mut BytesMut, row: &[Value<'_>]) {
+    for (place, value) in row.iter().enumerate() {
+        if place > 0 {
+            out.put_u8(b'\t');
+        }
+        match value {
+            Value::Null => out.put_slice(b"\\N"),
+            Value::Text(text) => put_escaped(out, text.as_bytes()),
+            Value::Bytes(_) => {
+                out.put_u8(b'\\');
+                value.put_text(out);
+            }
+            Value::Integer(_) | Value::Float(_) => value.put_text(out),
+        }
+    }
+    out.put_u8(b'\n');
+}
+
+fn put_escaped(out: &mut BytesMut, text: &[u8]) {
+    // Without an early exit, this looks at many bytes at once.
+    if !text
+        .iter()
+        .fold(false, |any, &it| any | (it < b' ') | (it == b'\\'))
+    {
+        return out.put_slice(text);
+    }
+    for &byte in text {
+        match byte {
+            b'\\' => out.put_slice(b"\\\\"),
+            b'\t' => out.put_slice(b"\\t"),
+            b'\n' => out.put_slice(b"\\n"),
+            b'\r' => out.put_slice(b"\\r"),
+            _ => out.put_u8(byte),
+        }
+    }
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(
+        &self,
+        _: &Type,
+        out: &mut BytesMut,
+    ) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
+        self.put_text(out);
+        Ok(if *self == Self::Null {
+            IsNull::Yes
+        } else {
+            IsNull::No
+        })
+    }
+
+    fn accepts(column: &Type) -> bool {
+        *column == Type::TEXT
+    }
+
+    to_sql_checked!();
+}

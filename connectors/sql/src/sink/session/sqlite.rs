@@ -1,0 +1,166 @@
+//! SQLite: one prepared statement, run for each row.
+
+use ml_pulsar_sdk::async_trait;
+use rusqlite::params_from_iter;
+use rusqlite::types::Value as Bound;
+use uuid::Uuid;
+
+use super::{Session, select};
+use crate::client::sqlite::{Connection, File, Mode};
+use crate::error::Error;
+use crate::sink::layout::Layout;
+use crate::sink::row::Run;
+use crate::sink::statement::Statement;
+use crate::sink::table::{Column, Storage, Table, unique_keys};
+use crate::sink::value::{Kind, Value};
+
+const TABLE: &str = "
+    SELECT name, type, wr FROM pragma_table_list
+    WHERE schema = 'main' AND (name = ?1 COLLATE NOCASE OR 'main.' || name = ?1 COLLATE NOCASE)";
+
+/// It leaves out the columns that are generated.
+const COLUMNS: &str = "
+    SELECT name, upper(type), `notnull`, dflt_value IS NOT NULL, pk > 0 AND max(pk) OVER () = 1
+    FROM pragma_table_info(?1) ORDER BY cid";
+
+/// A primary key that is the row id has no index.
+const UNIQUE_KEYS: &str = "
+    SELECT '', name FROM pragma_table_info(?1) WHERE pk > 0
+    UNION ALL
+    SELECT i.name, c.name FROM pragma_index_list(?1) i, pragma_index_info(i.name) c
+    WHERE i.`unique` AND NOT i.partial ORDER BY 1";
+
+pub struct Sqlite(Connection);
+
+impl Sqlite {
+    pub async fn connect(file: &File) -> Result<Self, Error> {
+        Ok(Self(file.connect(Mode::Write).await?))
+    }
+}
+
+#[async_trait]
+impl Session for Sqlite {
+    async fn describe(&mut self, name: &str) -> Result<Option<Table>, Error> {
+        let Some([name, relation, without_rowid]) = select(self, TABLE, &[name]).await?.pop()
+        else {
+            return Ok(None);
+        };
+        let columns = select(self, COLUMNS, &[&name]).await?;
+        let indexes = select(self, UNIQUE_KEYS, &[&name]).await?;
+        let column = |[name, declared, not_null, has_default, is_key]: [String; 5]| Column {
+            name,
+            kind: kind(&declared),
+            cast: String::new(),
+            not_null: not_null == "1",
+            has_default: has_default == "1",
+            is_serial: is_key == "1" && declared == "INTEGER" && without_rowid == "0",
+        };
+        Ok(Some(Table {
+            schema: "main".into(),
+            name,
+            columns: columns.into_iter().map(column).collect(),
+            unique_keys: (relation != "view").then(|| unique_keys(&indexes)),
+            storage: Storage::Transactional,
+            takes_copy: false,
+        }))
+    }
+
+    async fn command(&mut self, sql: &str) -> Result<(), Error> {
+        let sql = sql.to_owned();
+        self.0.call(move |db| Ok(db.execute_batch(&sql)?)).await
+    }
+
+    async fn execute(&mut self, sql: &str, parameters: &[&str]) -> Result<u64, Error> {
+        let (sql, parameters) = owned(sql, parameters);
+        let changing = self.0.call(move |db| {
+            Ok(db
+                .prepare_cached(&sql)?
+                .execute(params_from_iter(parameters))?)
+        });
+        Ok(changing.await? as u64)
+    }
+
+    async fn query(&mut self, sql: &str, parameters: &[&str]) -> Result<Vec<Vec<String>>, Error> {
+        let (sql, parameters) = owned(sql, parameters);
+        let text = |value| match value {
+            Bound::Text(text) => text,
+            Bound::Integer(whole) => whole.to_string(),
+            _ => String::new(),
+        };
+        let reading = self.0.call(move |db| {
+            let mut statement = db.prepare_cached(&sql)?;
+            let width = statement.column_count();
+            let rows = statement.query_map(params_from_iter(parameters), |row| {
+                (0..width).map(|at| row.get(at).map(text)).collect()
+            })?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        });
+        reading.await
+    }
+
+    async fn begin(&mut self) -> Result<(), Error> {
+        self.command("BEGIN IMMEDIATE").await
+    }
+
+    async fn roll_back(&mut self) -> Result<(), Error> {
+        let ending = self.0.call(|db| match db.is_autocommit() {
+            true => Ok(()),
+            false => Ok(db.execute_batch("ROLLBACK")?),
+        });
+        ending.await
+    }
+
+    async fn apply(&mut self, layout: &Layout, runs: &[Run<'_>]) -> Result<(), Error> {
+        let step = |&Run { shape, values }: &Run<'_>| {
+            let sql = Statement { layout, shape }.with_marks(1);
+            (sql, shape.columns.len(), values.iter().map(bind).collect())
+        };
+        let steps: Vec<(String, usize, Vec<Bound>)> = runs.iter().map(step).collect();
+        let writing = self.0.call(move |db| {
+            for (sql, width, values) in &steps {
+                let mut statement = db.prepare_cached(sql)?;
+                for row in values.chunks_exact(*width) {
+                    statement.execute(params_from_iter(row))?;
+                }
+            }
+            Ok(())
+        });
+        writing.await
+    }
+
+    /// Nothing can take a file's lock from another process.
+    async fn evict(&mut self, _: Uuid) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+fn owned(sql: &str, parameters: &[&str]) -> (String, Vec<String>) {
+    (sql.into(), parameters.iter().map(|&it| it.into()).collect())
+}
+
+fn bind(value: &Value<'_>) -> Bound {
+    match value {
+        Value::Null => Bound::Null,
+        Value::Integer(whole) => Bound::Integer(*whole),
+        Value::Float(float) => Bound::Real(*float),
+        Value::Text(text) => Bound::Text(text.to_string()),
+        Value::Bytes(bytes) => Bound::Blob(bytes.clone()),
+    }
+}
+
+/// SQLite's rules for a column's affinity, in their order.
+fn kind(declared: &str) -> Kind {
+    let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
+    match declared {
+        _ if has(&["INT"]) => Kind::Integer,
+        _ if has(&["CHAR", "CLOB", "TEXT"]) => Kind::Text,
+        _ if has(&["BLOB", "BINARY"]) => Kind::Bytes,
+        _ if has(&["REAL", "FLOA", "DOUB"]) => Kind::Float {
+            single: false,
+            scale: None,
+        },
+        _ => Kind::Dynamic {
+            prefers_numbers: !matches!(declared, "" | "ANY"),
+        },
+    }
+}

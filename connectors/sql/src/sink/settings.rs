@@ -1,0 +1,114 @@
+//! The keys of Pulsar's JDBC sink.
+
+use ml_pulsar_sdk::settings::{List, Problem, Secret};
+use ml_pulsar_sdk::{choice, settings};
+
+use crate::dialect::Dialect;
+use crate::url::JdbcUrl;
+
+const DEFAULT_BATCH: usize = 5000;
+
+choice! {
+    pub enum InsertMode {
+        Insert = "INSERT",
+        Upsert = "UPSERT",
+        Update = "UPDATE",
+    }
+}
+
+choice! {
+    pub enum NullValueAction {
+        Fail = "FAIL",
+        Delete = "DELETE",
+    }
+}
+
+settings! {
+    pub struct SinkSettings {
+        /// The database, as a JDBC URL.
+        #[key = "jdbcUrl", routes_secrets = true]
+        url: JdbcUrl,
+        /// The user to log in as.
+        #[key = "userName"]
+        user: Option<String>,
+        /// The user's password.
+        #[key = "password"]
+        password: Option<Secret>,
+        /// The table, or `schema.table`. It must exist.
+        #[key = "tableName"]
+        table: String,
+        /// The columns that find a row to update, upsert or delete.
+        #[key = "key"]
+        key: List,
+        /// The columns that an update or upsert changes. All but those of `key` if it is empty.
+        #[key = "nonKey"]
+        non_key: List,
+        /// Whether to write only the columns of `key` and `nonKey`, so that the others get their defaults.
+        #[key = "excludeNonDeclaredFields", default = "false"]
+        only_declared: bool,
+        /// What to do with a message that has no `ACTION` property.
+        #[key = "insertMode", default = "INSERT"]
+        mode: InsertMode,
+        /// What to do with a message whose value is null. `FAIL` makes it a dead letter.
+        #[key = "nullValueAction", default = "FAIL"]
+        on_null: NullValueAction,
+        /// The most rows in one transaction. 5000 if it is unset, or 0 or less.
+        #[key = "batchSize"]
+        batch_size: Option<i64>,
+        /// The table that holds positions under `EFFECTIVELY_ONCE`, in the schema of `tableName`.
+        #[key = "positionTable", default = "ml_pulsar_positions"]
+        position_table: String,
+        /// No effect: a row waits at most 5 ms for others.
+        #[key = "timeoutMs"]
+        timeout_ms: Option<i64>,
+        /// No effect: each batch is a transaction.
+        #[key = "useTransactions"]
+        use_transactions: Option<bool>,
+        /// No effect: rows are always sent in bulk.
+        #[key = "useJdbcBatch"]
+        use_jdbc_batch: Option<bool>,
+        /// No effect: the sink reads only as fast as it writes.
+        #[key = "maxQueueSize"]
+        max_queue_size: Option<i64>,
+    }
+}
+
+impl SinkSettings {
+    pub fn check(&self, dialect: Dialect) -> Result<(), Vec<Problem>> {
+        let mut problems = Vec::new();
+        if self.url.dialect() != dialect {
+            let sink = match self.url.dialect() {
+                Dialect::Postgres => "jdbc-postgres",
+                Dialect::MySql => "jdbc-mariadb",
+                Dialect::Sqlite => "jdbc-sqlite",
+            };
+            let complaint = format!("is for another kind of database: use the sink type {sink}");
+            problems.push(Problem::new("jdbcUrl", complaint));
+        }
+        let finds_rows = self.mode != InsertMode::Insert || self.on_null == NullValueAction::Delete;
+        if finds_rows && self.key.0.is_empty() {
+            let complaint = "is required to update, upsert or delete a row";
+            problems.push(Problem::new("key", complaint));
+        } else if self.only_declared && self.key.0.is_empty() && self.non_key.0.is_empty() {
+            let complaint = "leaves no column to write: set key or nonKey";
+            problems.push(Problem::new("excludeNonDeclaredFields", complaint));
+        }
+        problems.is_empty().then_some(()).ok_or(problems)
+    }
+
+    pub fn batch_records(&self) -> usize {
+        let chosen = self.batch_size.and_then(|size| size.try_into().ok());
+        chosen.filter(|&size| size > 0).unwrap_or(DEFAULT_BATCH)
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        let asks_for_more = [
+            ("timeoutMs", self.timeout_ms.is_some()),
+            ("useTransactions", self.use_transactions == Some(false)),
+            ("useJdbcBatch", self.use_jdbc_batch == Some(false)),
+            ("maxQueueSize", self.max_queue_size.is_some_and(|it| it > 0)),
+        ];
+        let idle = asks_for_more.into_iter().filter(|&(_, is_set)| is_set);
+        idle.map(|(key, _)| format!("{key} has no effect"))
+    }
+}

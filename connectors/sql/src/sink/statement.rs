@@ -1,0 +1,150 @@
+//! The SQL for each shape of row. Only quoted names go into it, and never a value.
+
+use super::layout::{Action, Layout};
+use super::row::Shape;
+use super::table::Table;
+use super::value::Kind;
+use crate::dialect::Dialect;
+
+pub struct Statement<'a> {
+    pub layout: &'a Layout,
+    pub shape: &'a Shape,
+}
+
+pub fn qualified(dialect: Dialect, table: &Table, name: &str) -> String {
+    format!("{}.{}", dialect.quote(&table.schema), dialect.quote(name))
+}
+
+impl Statement<'_> {
+    /// For MySQL and SQLite: a mark for each value of so many rows. An update takes one row.
+    pub fn with_marks(&self, rows: usize) -> String {
+        let (table, columns) = (self.table(), &self.shape.columns);
+        let row = format!("({})", vec!["?"; columns.len()].join(","));
+        let all_rows = vec![row; rows].join(",");
+        let names = self.list(columns, ", ", |name| name);
+        let equal = |name| format!("{name} = ?");
+        let found = || self.list(&self.layout.key, " AND ", equal);
+        match self.shape.action {
+            Action::Insert | Action::Upsert => {
+                let conflict = self.on_conflict();
+                format!("INSERT INTO {table} ({names}) VALUES {all_rows}{conflict}")
+            }
+            Action::Update => {
+                let changes = self.list(&self.changed(), ", ", equal);
+                format!("UPDATE {table} SET {changes} WHERE {}", found())
+            }
+            Action::Delete if rows == 1 => format!("DELETE FROM {table} WHERE {}", found()),
+            Action::Delete => format!("DELETE FROM {table} WHERE ({names}) IN ({all_rows})"),
+        }
+    }
+
+    pub fn copy(&self) -> String {
+        let names = self.list(&self.shape.columns, ", ", |name| name);
+        format!("COPY {} ({names}) FROM STDIN", self.table())
+    }
+
+    /// For PostgreSQL: an array of text for each column.
+    pub fn with_arrays(&self) -> String {
+        let (table, columns) = (self.table(), &self.shape.columns);
+        let numbered = |form: &dyn Fn(usize, usize) -> String| {
+            let parts = (1..).zip(columns).map(|(n, &place)| form(n, place));
+            parts.collect::<Vec<_>>().join(", ")
+        };
+        let cast = |place: usize| &self.layout.table.columns[place].cast;
+        let rows = format!(
+            "SELECT {} FROM unnest({}) WITH ORDINALITY AS u({}, turn)",
+            numbered(&|n, place| format!("c{n}::{} AS {}", cast(place), self.name(place))),
+            numbered(&|n, _| format!("${n}::text[]")),
+            numbered(&|n, _| format!("c{n}")),
+        );
+        let same = |name| format!("t.{name} = v.{name}");
+        let found = self.list(&self.layout.key, " AND ", same);
+        match self.shape.action {
+            Action::Insert | Action::Upsert => {
+                let (names, conflict) = (self.list(columns, ", ", |it| it), self.on_conflict());
+                format!(
+                    "INSERT INTO {table} AS t ({names}) OVERRIDING SYSTEM VALUE {rows}{conflict}"
+                )
+            }
+            Action::Update => {
+                let changed = self.changed();
+                let changes = self.list(&changed, ", ", |name| format!("{name} = v.{name}"));
+                let key = (changed.len() + 1..=columns.len()).map(|n| n.to_string());
+                let key = key.collect::<Vec<_>>().join(", ");
+                // Two keys that differ as text can be equal, and then the later update must win.
+                let last = rows.replacen("SELECT", &format!("SELECT DISTINCT ON ({key})"), 1);
+                format!(
+                    "UPDATE {table} AS t SET {changes} \
+                     FROM ({last} ORDER BY {key}, u.turn DESC) AS v WHERE {found}"
+                )
+            }
+            Action::Delete => format!("DELETE FROM {table} AS t USING ({rows}) AS v WHERE {found}"),
+        }
+    }
+
+    fn on_conflict(&self) -> String {
+        if self.shape.action != Action::Upsert {
+            return String::new();
+        }
+        let changed = self.changed();
+        if self.layout.dialect == Dialect::MySql {
+            let take = |&place: &usize| format!("{0} = VALUES({0})", self.name(place));
+            let changes = [self.same_key()]
+                .into_iter()
+                .chain(changed.iter().map(take));
+            let changes = changes.collect::<Vec<_>>().join(", ");
+            return format!(" ON DUPLICATE KEY UPDATE {changes}");
+        }
+        let key = self.list(&self.layout.key, ", ", |name| name);
+        let changes = self.list(&changed, ", ", |name| format!("{name} = excluded.{name}"));
+        match changed.is_empty() {
+            true => format!(" ON CONFLICT ({key}) DO NOTHING"),
+            false => format!(" ON CONFLICT ({key}) DO UPDATE SET {changes}"),
+        }
+    }
+
+    /// MySQL's upsert changes whichever row it meets in any unique index. This assignment changes
+    /// nothing, or fails if that row has another key.
+    fn same_key(&self) -> String {
+        let key = &self.layout.key;
+        let Some(guard) = self.guard() else {
+            return format!("{0} = {0}", self.name(key[0]));
+        };
+        let same = self.list(key, " AND ", |name| format!("{name} <=> VALUES({name})"));
+        format!("{0} = IF({same}, {0}, NULL)", self.name(guard))
+    }
+
+    /// The key column that a MySQL upsert sets to null in order to fail.
+    pub fn guard(&self) -> Option<usize> {
+        let Layout { key, table, .. } = self.layout;
+        let has_others = table.unique_keys.as_ref().is_some_and(|all| all.len() > 1);
+        let has_key = key.iter().all(|place| self.shape.columns.contains(place));
+        let refuses_null = |&place: &usize| {
+            let column = &table.columns[place];
+            column.not_null && !matches!(column.kind, Kind::Time(_))
+        };
+        let is_needed = self.shape.action == Action::Upsert && has_others && has_key;
+        key.iter().copied().find(refuses_null).filter(|_| is_needed)
+    }
+
+    fn changed(&self) -> Vec<usize> {
+        let columns = self.shape.columns.iter().copied();
+        let is_changed = |place: &usize| self.layout.non_key.binary_search(place).is_ok();
+        columns.filter(is_changed).collect()
+    }
+
+    fn table(&self) -> String {
+        let Layout { dialect, table, .. } = self.layout;
+        qualified(*dialect, table, &table.name)
+    }
+
+    fn name(&self, place: usize) -> String {
+        let Layout { dialect, table, .. } = self.layout;
+        dialect.quote(&table.columns[place].name)
+    }
+
+    fn list(&self, places: &[usize], between: &str, form: impl Fn(String) -> String) -> String {
+        let parts = places.iter().map(|&place| form(self.name(place)));
+        parts.collect::<Vec<_>>().join(between)
+    }
+}

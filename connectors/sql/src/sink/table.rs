@@ -1,0 +1,79 @@
+//! A table, as its database describes it.
+
+use super::value::Kind;
+use crate::error::Error;
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub schema: String,
+    pub name: String,
+    /// Without those that the database computes.
+    pub columns: Vec<Column>,
+    /// The columns of each unique index. `None` for a view, whose indexes are out of sight.
+    pub unique_keys: Option<Vec<Vec<String>>>,
+    pub storage: Storage,
+    /// Whether PostgreSQL's `COPY` does to it what an `INSERT` would.
+    pub takes_copy: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub kind: Kind,
+    /// The type that PostgreSQL reads its text as. It has no length, since a cast would truncate.
+    pub cast: String,
+    pub not_null: bool,
+    pub has_default: bool,
+    pub is_serial: bool,
+}
+
+/// What becomes of a column for which a record has no value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vacancy {
+    /// It is set to null, which a constraint may refuse.
+    Null,
+    /// It cannot be null, and has a default for when the field is missing.
+    Default,
+    /// The database draws a number, for a null field too.
+    Serial,
+}
+
+impl Column {
+    pub fn vacancy(&self) -> Vacancy {
+        match (self.is_serial, self.not_null && self.has_default) {
+            (true, _) => Vacancy::Serial,
+            (false, true) => Vacancy::Default,
+            (false, false) => Vacancy::Null,
+        }
+    }
+}
+
+/// The text completes a sentence that begins with the table's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Transactional,
+    /// A crash can take its rows and leave the position.
+    Volatile(String),
+    /// A rollback may not undo a write.
+    Irrevocable(String),
+}
+
+/// Gathers `(index, column)` pairs, which are sorted by index.
+pub fn unique_keys(pairs: &[[String; 2]]) -> Vec<Vec<String>> {
+    let indexes = pairs.chunk_by(|one, other| one[0] == other[0]);
+    let columns = |index: &[[String; 2]]| index.iter().map(|[_, name]| name.clone()).collect();
+    indexes.map(columns).collect()
+}
+
+impl Table {
+    /// Whether its rows and a position commit, and last, together.
+    pub fn check_atomic(&self) -> Result<(), Error> {
+        match &self.storage {
+            Storage::Transactional => Ok(()),
+            Storage::Volatile(why) | Storage::Irrevocable(why) => Err(Error::target(format!(
+                "EFFECTIVELY_ONCE needs a transactional table, and {} {why}",
+                self.name
+            ))),
+        }
+    }
+}

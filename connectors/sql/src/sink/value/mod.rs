@@ -1,0 +1,247 @@
+//! Fits a field to a column's type. What a server would round, cut or guess at is refused here.
+
+mod number;
+#[cfg(test)]
+mod tests;
+mod time;
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::{BufMut, BytesMut};
+use ml_pulsar_sdk::json::{not_json, unquote};
+use serde_json::value::RawValue;
+
+use self::number::Number;
+pub use self::time::{Moment, Unit};
+
+/// PostgreSQL's limit.
+const MAX_DIMENSIONS: usize = 6;
+
+/// Completes a sentence that begins with "the value".
+pub type Misfit = Cow<'static, str>;
+
+/// A JSON value, with every digit.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Field<'a> {
+    Null,
+    Boolean(bool),
+    Number(&'a str),
+    Text(Cow<'a, str>),
+    /// An array or an object.
+    Nested(&'a str),
+}
+
+/// What is bound. Each kind of column but SQLite's gets one variant only, beside null.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value<'a> {
+    Null,
+    Integer(i64),
+    Float(f64),
+    Text(Cow<'a, str>),
+    Bytes(Vec<u8>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Text that the server either stores as it is or refuses.
+    Text,
+    /// Servers cut spaces off text that is longer than so many characters.
+    Limited(usize),
+    /// MySQL's `ENUM` or `SET`, with its declaration. It takes a stray number for a member's place.
+    Members(String),
+    Integer,
+    /// MySQL's `BIGINT UNSIGNED`.
+    Unsigned,
+    /// MySQL's `YEAR`, which would guess a century.
+    Year,
+    /// With so many digits after the point.
+    Decimal(i64),
+    Float {
+        single: bool,
+        scale: Option<i64>,
+    },
+    /// A number in text that is not checked, such as an interval, with so many digits after the point.
+    Fractional(usize),
+    Time(Moment),
+    Bytes,
+    /// MySQL's `BIT`.
+    Bits,
+    Array(Box<Kind>),
+    /// An SQLite column that takes any value, and may turn text that looks like a number into one.
+    Dynamic {
+        prefers_numbers: bool,
+    },
+}
+
+impl<'a> Field<'a> {
+    pub fn new(json: &'a str) -> Result<Self, String> {
+        Ok(match json.as_bytes() {
+            [b'"', ..] => Self::Text(unquote(json)?),
+            [b'n', ..] => Self::Null,
+            [b't', ..] => Self::Boolean(true),
+            [b'f', ..] => Self::Boolean(false),
+            [b'[' | b'{', ..] => Self::Nested(json),
+            _ => Self::Number(json),
+        })
+    }
+
+    fn into_text(self) -> Cow<'a, str> {
+        match self {
+            Self::Null => "null".into(),
+            Self::Boolean(true) => "true".into(),
+            Self::Boolean(false) => "false".into(),
+            Self::Number(text) | Self::Nested(text) => text.into(),
+            Self::Text(text) => text,
+        }
+    }
+}
+
+impl Kind {
+    /// `unit` is what the field counts, if its schema calls it a date or a time.
+    pub fn convert<'a>(&self, field: Field<'a>, unit: Option<Unit>) -> Result<Value<'a>, Misfit> {
+        Ok(match (self, field) {
+            (_, Field::Null) => Value::Null,
+            (Self::Text, field) => Value::Text(field.into_text()),
+            (Self::Limited(limit), field) => Value::Text(limited(field.into_text(), *limit)?),
+            (Self::Members(declared), field) => Value::Text(member(field.into_text(), declared)?),
+            (Self::Integer, field) => Value::Integer(narrow(integer(field, unit)?)?),
+            (Self::Unsigned, field) => {
+                Value::Text(narrow::<u64>(integer(field, unit)?)?.to_string().into())
+            }
+            (Self::Year, field) => match integer(field, None)? {
+                1..=99 => return Err("is a year without its century".into()),
+                year => Value::Integer(narrow(year)?),
+            },
+            (Self::Decimal(scale), field) => Value::Text(scaled(field.into_text(), *scale)?),
+            (&Self::Float { single, scale }, field) => {
+                let text = scaled(field.into_text(), scale.unwrap_or(i64::MAX))?;
+                Value::Float(number::float(&text, single)?)
+            }
+            (Self::Fractional(digits), field) => {
+                let text = field.into_text();
+                time::check_fraction(&text, *digits)?;
+                Value::Text(text)
+            }
+            (Self::Time(moment), Field::Number(count)) => Value::Text(moment.counted(count, unit)?),
+            (Self::Time(moment), field) => Value::Text(moment.written(field.into_text())?),
+            (Self::Bytes | Self::Bits, Field::Text(text)) => {
+                Value::Bytes(BASE64_STANDARD.decode(&*text).map_err(|_| NOT_BYTES)?)
+            }
+            (Self::Bytes, _) => return Err(NOT_BYTES.into()),
+            (Self::Bits, field) => {
+                Value::Bytes(narrow::<u64>(integer(field, None)?)?.to_be_bytes().into())
+            }
+            (Self::Array(item), field) => Value::Text(array(field.into_text(), item, unit)?),
+            (Self::Dynamic { prefers_numbers }, field) => dynamic(field, *prefers_numbers)?,
+        })
+    }
+}
+
+const NOT_BYTES: &str = "is not bytes or base64 text";
+
+fn limited(text: Cow<'_, str>, limit: usize) -> Result<Cow<'_, str>, Misfit> {
+    match text.len() <= limit || text.chars().count() <= limit {
+        true => Ok(text),
+        false => Err(format!("is longer than {limit} characters").into()),
+    }
+}
+
+fn member<'a>(text: Cow<'a, str>, declared: &str) -> Result<Cow<'a, str>, Misfit> {
+    match text.trim().parse::<u64>().is_ok() && !declared.contains(&format!("'{text}'")) {
+        true => Err("is not a member of its type".into()),
+        false => Ok(text),
+    }
+}
+
+fn integer(field: Field<'_>, unit: Option<Unit>) -> Result<i128, Misfit> {
+    let whole = match (field, unit) {
+        (Field::Boolean(flag), _) => Some(flag.into()),
+        (Field::Text(text), Some(unit)) => unit.count(&text).or_else(|| number::integer(&text)),
+        (field, _) => number::integer(&field.into_text()),
+    };
+    whole.ok_or("is not a whole number in range".into())
+}
+
+fn narrow<T: TryFrom<i128>>(whole: i128) -> Result<T, Misfit> {
+    whole.try_into().map_err(|_| "is out of range".into())
+}
+
+/// What is no plain number, such as `NaN`, is for the server to judge.
+fn scaled(text: Cow<'_, str>, scale: i64) -> Result<Cow<'_, str>, Misfit> {
+    match Number::parse(&text).is_some_and(|number| !number.fits_scale(scale)) {
+        true => Err(format!("would be rounded to {scale} decimal places").into()),
+        false => Ok(text),
+    }
+}
+
+fn dynamic(field: Field<'_>, prefers_numbers: bool) -> Result<Value<'_>, Misfit> {
+    match field {
+        Field::Boolean(flag) => Ok(Value::Integer(flag.into())),
+        Field::Number(text) => number::exact(text),
+        Field::Text(text) if prefers_numbers && Number::parse(&text).is_some() => {
+            number::exact(&text)
+        }
+        field => Ok(Value::Text(field.into_text())),
+    }
+}
+
+/// A JSON array as PostgreSQL writes one. Text that already has that form is kept.
+fn array<'a>(text: Cow<'a, str>, item: &Kind, unit: Option<Unit>) -> Result<Cow<'a, str>, Misfit> {
+    if !text.starts_with('[') || text.ends_with('}') {
+        return Ok(text);
+    }
+    let mut literal = String::with_capacity(text.len() * 2);
+    put_array(&mut literal, &text, (item, unit), MAX_DIMENSIONS)?;
+    Ok(literal.into())
+}
+
+fn put_array(
+    literal: &mut String,
+    json: &str,
+    (kind, unit): (&Kind, Option<Unit>),
+    dimensions: usize,
+) -> Result<(), Misfit> {
+    let inner = dimensions.checked_sub(1).ok_or("has too many dimensions")?;
+    let items: Vec<&RawValue> = serde_json::from_str(json).map_err(not_json)?;
+    let mut scratch = BytesMut::new();
+    literal.push('{');
+    for (place, item) in items.into_iter().enumerate() {
+        literal.extend((place > 0).then_some(','));
+        match Field::new(item.get())? {
+            Field::Null => literal.push_str("NULL"),
+            Field::Nested(json) if json.starts_with('[') => {
+                put_array(literal, json, (kind, unit), inner)?;
+            }
+            field => {
+                scratch.clear();
+                kind.convert(field, unit)?.put_text(&mut scratch);
+                literal.push('"');
+                for letter in String::from_utf8_lossy(&scratch).chars() {
+                    literal.extend(matches!(letter, '"' | '\\').then_some('\\'));
+                    literal.push(letter);
+                }
+                literal.push('"');
+            }
+        }
+    }
+    literal.push('}');
+    Ok(())
+}
+
+impl Value<'_> {
+    /// As PostgreSQL reads it. Null has no text.
+    pub fn put_text(&self, out: &mut BytesMut) {
+        match self {
+            Self::Null => {}
+            Self::Integer(whole) => out.put_slice(itoa::Buffer::new().format(*whole).as_bytes()),
+            Self::Float(float) => out.put_slice(zmij::Buffer::new().format(*float).as_bytes()),
+            Self::Text(text) => out.put_slice(text.as_bytes()),
+            Self::Bytes(bytes) => {
+                out.put_slice(b"\\x");
+                out.put_slice(hex::encode(bytes).as_bytes());
+            }
+        }
+    }
+}

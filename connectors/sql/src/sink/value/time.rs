@@ -1,0 +1,189 @@
+//! Dates and times, as the text that means the same to each server.
+
+use std::borrow::Cow;
+
+use jiff::SignedDuration;
+use jiff::civil::{DateTime, Time, date};
+use jiff::fmt::temporal::Pieces;
+use serde_json::Value as Json;
+
+use super::{Misfit, number};
+
+const MICROSECOND: i128 = 1000;
+const MILLISECOND: i128 = 1000 * MICROSECOND;
+const SECOND: i128 = 1000 * MILLISECOND;
+const DAY: i128 = 86_400 * SECOND;
+/// The calendar repeats itself after 400 years.
+const ERA: i128 = 146_097 * DAY;
+const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
+/// The last days of the year 9999 and beyond, as far as no count of seconds is mistaken for one.
+const FAR_DAYS: std::ops::Range<i128> = 2_932_895..110_000_000;
+
+/// A type of column. A number is how many digits of a second it keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    Date,
+    TimeOfDay(usize),
+    /// It takes no offset, and holds an instant as UTC.
+    DateTime(usize),
+    /// PostgreSQL's `timestamptz`.
+    Instant(usize),
+}
+
+/// The nanoseconds in what an Avro logical type counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unit(pub(super) i128);
+
+impl Unit {
+    /// The dates and times among the fields of an Avro record.
+    pub fn of_fields(definition: &str) -> Vec<(String, Self)> {
+        let record: Json = serde_json::from_str(definition).unwrap_or_default();
+        let unit = |field: &Json| Some((field["name"].as_str()?.into(), Self::of(&field["type"])?));
+        let fields = record["fields"].as_array().into_iter().flatten();
+        fields.filter_map(unit).collect()
+    }
+
+    fn of(avro_type: &Json) -> Option<Self> {
+        if let Some(branches) = avro_type.as_array() {
+            return branches.iter().find_map(Self::of);
+        }
+        if let Some(items) = avro_type.get("items") {
+            return Self::of(items);
+        }
+        match avro_type["logicalType"].as_str()?.rsplit('-').next()? {
+            "date" => Some(Self(DAY)),
+            "millis" => Some(Self(MILLISECOND)),
+            "micros" => Some(Self(MICROSECOND)),
+            "nanos" => Some(Self(1)),
+            _ => None,
+        }
+    }
+
+    /// The number that the text was decoded from.
+    pub(super) fn count(self, text: &str) -> Option<i128> {
+        let time = || Some(text.parse::<Time>().ok()?.duration_since(Time::midnight()));
+        let nanos = (parse(text).map(|(nanos, _)| nanos)).or_else(|| Some(time()?.as_nanos()))?;
+        (text.contains(['-', ':']) && nanos % self.0 == 0).then_some(nanos / self.0)
+    }
+}
+
+impl Moment {
+    pub(super) fn written(self, text: Cow<'_, str>) -> Result<Cow<'_, str>, Misfit> {
+        check_fraction(&text, self.digits())?;
+        let kept = match self {
+            Self::TimeOfDay(_) if is_clock(text.strip_prefix('-').unwrap_or(&text)) => text.len(),
+            Self::TimeOfDay(_) => return Err("is not a time of day without an offset".into()),
+            _ if matches!(&*text, "infinity" | "-infinity") || is_date(&text) => text.len(),
+            Self::Instant(_) if is_date_time(without_z(&text)) => text.len(),
+            Self::DateTime(_) if is_date_time(without_z(&text)) => without_z(&text).len(),
+            _ => {
+                let (nanos, is_utc) = parse(&text).ok_or("is not an ISO 8601 date or time")?;
+                return self.print(nanos, is_utc);
+            }
+        };
+        Ok(match text {
+            Cow::Borrowed(text) => text[..kept].into(),
+            Cow::Owned(text) => text[..kept].to_owned().into(),
+        })
+    }
+
+    /// Without a unit, only the days or microseconds that have no ISO 8601 form are understood.
+    pub(super) fn counted(
+        self,
+        count: &str,
+        unit: Option<Unit>,
+    ) -> Result<Cow<'static, str>, Misfit> {
+        let count = number::integer(count).ok_or("is not a date or time")?;
+        let (own_unit, last) = match self {
+            Self::Date => (DAY, i32::MAX.into()),
+            _ => (MICROSECOND, i128::from(i64::MAX)),
+        };
+        let in_own_unit = count.saturating_mul(own_unit);
+        let is_far = match self {
+            Self::TimeOfDay(_) => in_own_unit == DAY,
+            _ => FAR_DAYS.contains(&(in_own_unit / DAY)),
+        };
+        match unit {
+            _ if count == last => Ok("infinity".into()),
+            _ if count == -last - 1 => Ok("-infinity".into()),
+            Some(Unit(nanos)) => self.print(count.saturating_mul(nanos), true),
+            None if is_far => self.print(in_own_unit, true),
+            None => Err("is a number, and no schema gives its unit".into()),
+        }
+    }
+
+    fn digits(self) -> usize {
+        match self {
+            Self::Date => 0,
+            Self::TimeOfDay(digits) | Self::DateTime(digits) | Self::Instant(digits) => digits,
+        }
+    }
+
+    fn print(self, nanos: i128, is_utc: bool) -> Result<Cow<'static, str>, Misfit> {
+        let at = EPOCH + SignedDuration::from_nanos_i128(nanos.rem_euclid(ERA));
+        let year = i128::from(at.year()) + 400 * nanos.div_euclid(ERA);
+        let (year, era) = if year > 0 {
+            (year, "")
+        } else {
+            (1 - year, " BC")
+        };
+        let day = format!("{year:04}-{:02}-{:02}", at.month(), at.day());
+        let text = match self {
+            Self::Date if nanos % DAY == 0 => format!("{day}{era}"),
+            Self::Date => return Err("has a time of day, which a date cannot hold".into()),
+            Self::TimeOfDay(_) if nanos == DAY => "24:00:00".to_owned(),
+            Self::TimeOfDay(_) if (0..DAY).contains(&nanos) => at.time().to_string(),
+            Self::TimeOfDay(_) => return Err("is not a time of day".into()),
+            Self::Instant(_) if is_utc => format!("{day} {}+00{era}", at.time()),
+            _ => format!("{day} {}{era}", at.time()),
+        };
+        check_fraction(&text, self.digits())?;
+        Ok(text.into())
+    }
+}
+
+/// Nanoseconds since the epoch, and whether the text has an offset.
+fn parse(text: &str) -> Option<(i128, bool)> {
+    let pieces = Pieces::parse(text).ok()?;
+    let offset = pieces.to_numeric_offset();
+    if offset.is_none() && pieces.time_zone_annotation().is_some() {
+        return None;
+    }
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    let ahead = offset.map_or(0, |offset| i128::from(offset.seconds()) * SECOND);
+    Some((
+        local.duration_since(EPOCH).as_nanos() - ahead,
+        offset.is_some(),
+    ))
+}
+
+pub(super) fn check_fraction(text: &str, digits: usize) -> Result<(), Misfit> {
+    let fraction = text.bytes().skip_while(|&it| it != b'.').skip(1);
+    let mut excess = fraction.take_while(u8::is_ascii_digit).skip(digits);
+    match excess.all(|digit| digit == b'0') {
+        true => Ok(()),
+        false => Err(format!("would be rounded to {digits} decimal places of a second").into()),
+    }
+}
+
+fn without_z(text: &str) -> &str {
+    text.strip_suffix('Z').unwrap_or(text)
+}
+
+/// These three look at the form. The server knows how many days a month has.
+fn is_date(text: &str) -> bool {
+    let fits = |(byte, form): (u8, u8)| byte == form || (form == b'0' && byte.is_ascii_digit());
+    let is_year_zero = text.starts_with("0000") && text != "0000-00-00";
+    text.len() == 10 && text.bytes().zip(*b"0000-00-00").all(fits) && !is_year_zero
+}
+
+fn is_date_time(text: &str) -> bool {
+    let Some((day, rest)) = text.split_at_checked(10) else {
+        return false;
+    };
+    is_date(day) && rest.strip_prefix(['T', ' ']).is_some_and(is_clock)
+}
+
+fn is_clock(text: &str) -> bool {
+    text.contains(':') && text.bytes().all(|it| matches!(it, b'0'..=b':' | b'.'))
+}
