@@ -2,7 +2,8 @@
 
 The target is the stand-in, which counts the documents of a write without storing them. Both sides
 log in by digest and give each document three collections. The peer sends batches of up to 1,000 on
-8 threads, with raw bytes and one metadata part a batch, and acknowledges before it writes.
+8 threads, with raw bytes, one metadata part a batch and no Nagle delay, and acknowledges before it
+writes.
 """
 
 from collections.abc import Iterator, Mapping

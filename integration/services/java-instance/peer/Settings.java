@@ -2,6 +2,7 @@ package peer;
 
 import com.marklogic.client.DatabaseClient;
 import com.marklogic.client.DatabaseClientFactory;
+import com.marklogic.client.extra.okhttpclient.OkHttpClientConfigurator;
 import java.security.GeneralSecurityException;
 import java.security.cert.X509Certificate;
 import java.util.Map;
@@ -21,6 +22,8 @@ record Settings(Map<String, Object> values) {
   }
 
   DatabaseClient connect() {
+    OkHttpClientConfigurator noDelay = http -> http.socketFactory(new PromptSockets());
+    DatabaseClientFactory.addConfigurator(noDelay);
     var login =
         new DatabaseClientFactory.DigestAuthContext(text("mlUserName"), text("mlPassword"));
     if (Boolean.parseBoolean(text("mlSimpleSSL"))) {
