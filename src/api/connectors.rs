@@ -14,8 +14,7 @@ use super::reply::{Done, Refusal, Reply};
 use super::submission::Submission;
 use crate::control;
 use crate::definition::{Accepted, Definition, Invalid, Name};
-use crate::runtime::Guarantee;
-use crate::runtime::Plugin;
+use crate::runtime::{Guarantee, Plugin, check_guarantee};
 
 const TARGET_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -99,18 +98,21 @@ async fn reach_target(api: &Api, accepted: Accepted) -> Reply<Done> {
             }
             Plugin::Source(source) => {
                 source.open().await?;
+                let checked = check_guarantee(&**source, accepted.definition.guarantee()).await;
                 source.close().await;
+                return checked;
             }
         }
-        Ok(())
+        Ok(Ok(()))
     };
     let silence = format!("no answer within {} s", TARGET_TIMEOUT.as_secs());
     let outcome = timeout(TARGET_TIMEOUT, visit).await;
     match outcome.unwrap_or(Err(ml_pulsar_sdk::Fault::new(silence))) {
-        Ok(()) => Ok(Done::with_notices(
+        Ok(Ok(())) => Ok(Done::with_notices(
             accepted.definition.name(),
             accepted.notices,
         )),
+        Ok(Err(refusal)) => Err(Refusal::invalid(refusal)),
         Err(fault) => Err(Refusal::invalid(format!(
             "The settings are valid, but the target is not ready: {fault}"
         ))),

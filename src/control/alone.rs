@@ -11,7 +11,7 @@ use super::topics::Topics;
 use super::{Error, threads};
 use crate::broker::{Client, Namespace};
 use crate::definition::{Access, Definition, Registry};
-use crate::runtime::{Deployment, Instance, Monitor, Orders, Plugin, State};
+use crate::runtime::{Deployment, Instance, Monitor, Orders, Plugin, State, vet_guarantee};
 
 /// Journals are found again by incarnations derived from this, so it can never change.
 pub(super) const INCARNATIONS: Uuid = Uuid::from_u128(0x6f1d_52c4_8a37_4e0b_9c65_d2e8_41b7_a093);
@@ -34,6 +34,9 @@ pub async fn run_alone(
 
     let plugin = build()?;
     let preparing = async {
+        if let Some(notice) = vet_guarantee(&plugin, definition.guarantee()).await? {
+            tracing::warn!("{notice}");
+        }
         if has_web_service {
             return prepare(&topics, &deployment, &plugin).await;
         }

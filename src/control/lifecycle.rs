@@ -4,12 +4,13 @@ use super::catalog::{Catalog, Document, Entry, Phase, Slot};
 use super::held::Held;
 use super::{Error, Host, janitor};
 use crate::definition::{Definition, Invalid, Kind, Name};
-use crate::runtime::{Job, Offsets, Plugin};
+use crate::runtime::{Job, Offsets, Plugin, vet_guarantee};
 
 impl Host {
     pub async fn create(&self, definition: Definition) -> Result<Vec<String>, Error> {
         let (kind, name) = (definition.kind(), definition.name());
         let plugin = self.shared.builder.build(&definition).await?;
+        let unchecked = vet_guarantee(&plugin, definition.guarantee()).await?;
         self.shared.topics.check_home(name).await?;
         let entry = Entry::new(kind, definition.job()?.instances());
         let document = Document::of(&definition)?;
@@ -27,7 +28,8 @@ impl Host {
         };
         let held = Held::take(&self.shared, kind, name, reserve).await?;
         match self.provision(&held, &definition, &plugin).await {
-            Ok(notices) => {
+            Ok(mut notices) => {
+                notices.extend(unchecked);
                 let go_live = |entry: &mut Entry| entry.phase = Phase::Live;
                 held.finish(go_live, |_| {}).await?;
                 Ok(notices)
@@ -76,6 +78,10 @@ impl Host {
         } = held.entry()?;
         let current = shared.store.peek().definition(name)?;
         let definition = change(&current)?;
+        let plugin = shared.builder.build(&definition).await?;
+        let unchecked = held
+            .during(vet_guarantee(&plugin, definition.guarantee()))
+            .await?;
         let (job, document) = (definition.job()?, Document::of(&definition)?);
         let (before, after) = (slots.len() as u32, job.instances());
 
@@ -87,6 +93,7 @@ impl Host {
         };
         let widest = shared.topics.deployment(incarnation, widest);
         let mut notices = held.during(widest.revise()).await?;
+        notices.extend(unchecked);
         let deployment = shared.topics.deployment(incarnation, job);
         if after != before {
             held.pause().await?;

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use ml_pulsar_sdk::rows::Format;
 use ml_pulsar_sdk::settings::Secret;
 use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Owner, Repeats, Verdict};
 use ml_pulsar_sdk::source::{Page, Plan};
@@ -166,6 +167,10 @@ impl Source for Redacted<dyn Source> {
 
     fn is_incremental(&self) -> bool {
         self.0.is_incremental()
+    }
+
+    fn write_rows_as(&self, format: Format) -> bool {
+        self.0.write_rows_as(format)
     }
 
     async fn open(&self) -> Result<(), Fault> {

@@ -36,3 +36,4 @@ pub use job::{Flow, Guarantee, Job, Plugin, SchemaType, SinkFlow, SourceFlow, To
 pub use measures::{Counts, Latency, Measures};
 pub use monitor::{Incident, Incidents, Monitor, Report, RunOutcome, RunRecord, State};
 pub use schedule::{InvalidSchedule, Schedule};
+pub use source::{check_guarantee, vet_guarantee};

@@ -13,6 +13,7 @@ mod file;
 pub mod http;
 pub mod json;
 mod record;
+pub mod rows;
 mod schema;
 pub mod settings;
 pub mod sink;

@@ -5,6 +5,7 @@ use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::rows::Format;
 use crate::{Fault, Record};
 
 /// Reads records from a target, one run at a time.
@@ -28,11 +29,19 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// Offers to take records as they are, if from now on each is a row in this format under
+    /// [`Layout::with_avro_names`](crate::rows::Layout::with_avro_names). `true` accepts, which
+    /// spares the runtime reading each record and writing it again.
+    fn write_rows_as(&self, _format: Format) -> bool {
+        false
+    }
+
     /// Reaches the target and checks what can be checked without reading.
     async fn open(&self) -> Result<(), Fault>;
 
     /// Why a split may repeat records when it resumes, such as a table without a unique key. Such
-    /// a source cannot be `EFFECTIVELY_ONCE`. Called after `open`.
+    /// a source cannot be `EFFECTIVELY_ONCE`. Asked before each run, and of a new definition
+    /// without `open`.
     async fn why_it_repeats(&self) -> Result<Option<String>, Fault> {
         Ok(None)
     }

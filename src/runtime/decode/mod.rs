@@ -199,10 +199,5 @@ fn put_float<F>(json: &mut Vec<u8>, value: F) -> Result<(), Undecodable>
 where
     F: Copy + Into<f64> + serde::Serialize,
 {
-    match value.into() {
-        f64::INFINITY => put(json, "Infinity"),
-        f64::NEG_INFINITY => put(json, "-Infinity"),
-        wide if wide.is_nan() => put(json, "NaN"),
-        _ => put(json, &value),
-    }
+    ml_pulsar_sdk::rows::put_float(json, value).map_err(mismatch)
 }

@@ -6,7 +6,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use ml_pulsar_sdk::{Record, Schema, Times};
+use ml_pulsar_sdk::rows::Format;
+use ml_pulsar_sdk::{Record, Schema, Source, Times};
 use serde_json::value::RawValue;
 
 use self::rows::Rows;
@@ -23,6 +24,7 @@ pub struct Encoder<'a> {
     plain: Option<Arc<Schema>>,
     topic: &'a str,
     transformer: Transformer<'a>,
+    is_delegated: bool,
     /// For the latest schema that came in. `None` where transforms leave no definition.
     layouts: (Option<Arc<Schema>>, HashMap<Applied, Option<Rows>>),
 }
@@ -38,12 +40,30 @@ impl<'a> Encoder<'a> {
             },
             topic,
             transformer: Transformer::new(transforms, Times::Text),
+            is_delegated: false,
             layouts: Default::default(),
+        }
+    }
+
+    /// Leaves the work to the source, if it can do it and nothing is to be transformed.
+    pub fn delegate(&mut self, source: &dyn Source) {
+        let format = self.format().filter(|_| self.transformer.is_empty());
+        self.is_delegated = format.is_some_and(|format| source.write_rows_as(format));
+    }
+
+    fn format(&self) -> Option<Format> {
+        match self.schema_type {
+            SchemaType::Json => Some(Format::Json),
+            SchemaType::Avro => Some(Format::Avro),
+            SchemaType::Bytes | SchemaType::Text => None,
         }
     }
 
     /// `false` when a filter drops the record. After an error it is as it was.
     pub fn encode(&mut self, record: &mut Record) -> Result<bool, String> {
+        if self.is_delegated {
+            return Ok(true);
+        }
         if self.layouts.0 != record.schema {
             self.layouts = (record.schema.clone(), HashMap::default());
         }
@@ -85,17 +105,16 @@ impl<'a> Encoder<'a> {
     }
 
     fn rows(&mut self, applied: Applied) -> Result<Option<&Rows>, String> {
+        let format = self.format();
         let (schema, layouts) = (self.layouts.0.as_deref(), &mut self.layouts.1);
-        let (SchemaType::Json | SchemaType::Avro, Some(Schema::Json(definition))) =
-            (self.schema_type, schema)
-        else {
+        let (Some(format), Some(Schema::Json(definition))) = (format, schema) else {
             return Ok(None);
         };
         if let Entry::Vacant(slot) = layouts.entry(applied) {
             let unusable = |complaint| format!("schemaType: the definition {complaint}");
             let (name, mut types) = rows::parse(definition).map_err(unusable)?;
             let is_described = self.transformer.reshape(&mut types, applied);
-            let rows = is_described.then(|| Rows::new(&name, &types, self.schema_type));
+            let rows = is_described.then(|| Rows::new(name, &types, format));
             slot.insert(rows.transpose().map_err(unusable)?);
         }
         Ok(layouts.get(&applied).and_then(Option::as_ref))

@@ -1,19 +1,21 @@
 //! The source driver: runs a [`Source`] on its schedule and commits records with their positions.
 
 mod checkpoint;
+mod guarantee;
 mod splits;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use ml_pulsar_sdk::source::Page;
-use ml_pulsar_sdk::{Key, Record, Source};
+use ml_pulsar_sdk::{Fault, Key, Record, Source};
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::checkpoint::Checkpoint;
+pub use self::guarantee::{check_guarantee, vet_guarantee};
 use self::splits::{Reading, Splits};
 use super::backoff::Patience;
 use super::encode::Encoder;
@@ -53,7 +55,14 @@ impl Driver<'_> {
     /// obeyed its [last orders](Orders::are_last); or until the output fails.
     pub async fn drive(mut self) -> Result<(), Error> {
         self.announce(0).await;
-        let opening = self.monitor.insist(|| self.source.open());
+        let (source, guarantee) = (self.source, self.guarantee);
+        self.encoder.delegate(source);
+        let opening = self.monitor.insist(|| async move {
+            source.open().await?;
+            check_guarantee(source, guarantee)
+                .await?
+                .map_err(Fault::new)
+        });
         self.stop.run_until_cancelled(opening).await;
         while !self.stop.is_cancelled() && !self.is_dismissed() {
             match self
@@ -97,8 +106,13 @@ impl Driver<'_> {
             .monitor
             .insist(|| {
                 let (trigger, started) = (self.orders.borrow().triggers, Timestamp::now());
-                let plan = self.source.plan(previous);
-                async move { Ok((plan.await?, trigger, started)) }
+                let (source, guarantee) = (self.source, self.guarantee);
+                async move {
+                    // A table can lose its key between two runs.
+                    let checked = check_guarantee(source, guarantee).await?;
+                    checked.map_err(Fault::new)?;
+                    Ok((source.plan(previous).await?, trigger, started))
+                }
             })
             .await;
         self.checkpoint.begin_run(plan, trigger, started);

@@ -108,8 +108,12 @@ impl<'a> Transformer<'a> {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty()
+    }
+
     pub fn apply(&mut self, record: &Record, context: Context<'_>) -> Result<Outcome, String> {
-        if self.steps.is_empty() {
+        if self.is_empty() {
             return Ok(Outcome::Unchanged);
         }
         let (mut draft, mut applied) = (Draft::new(record), Applied::default());

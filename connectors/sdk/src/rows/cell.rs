@@ -1,0 +1,220 @@
+//! One value, and how it is written under each type.
+
+use std::borrow::Cow;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::decimal::Decimal;
+use super::time::Meaning;
+use super::{Format, Slot, Type};
+
+/// A cell is converted to its field's type. Only a float or a count of milliseconds rounds it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell<'a> {
+    Null,
+    Boolean(bool),
+    Integer(i128),
+    Float(f32),
+    Double(f64),
+    /// A number's digits, without an exponent.
+    Decimal(&'a str),
+    Text(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
+    Uuid(Uuid),
+    /// Counted as for [`Type::Time`].
+    Time(Meaning, i64),
+    Array(Vec<Cell<'a>>),
+}
+
+impl Cell<'_> {
+    /// `None` for null, an array, and bytes that are not UTF-8.
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        Some(match self {
+            Self::Text(text) => Cow::Borrowed(text),
+            Self::Decimal(digits) => Cow::Borrowed(digits),
+            Self::Bytes(bytes) => std::str::from_utf8(bytes).ok()?.into(),
+            Self::Boolean(value) => value.to_string().into(),
+            Self::Integer(value) => itoa::Buffer::new().format(*value).to_owned().into(),
+            Self::Float(value) => value.to_string().into(),
+            Self::Double(value) => value.to_string().into(),
+            Self::Uuid(value) => value.to_string().into(),
+            Self::Time(meaning, count) => {
+                let mut text = Vec::new();
+                match meaning.put_text(&mut text, meaning.elapsed(*count)) {
+                    Some(()) => String::from_utf8(text).ok()?.into(),
+                    None => count.to_string().into(),
+                }
+            }
+            Self::Null | Self::Array(_) => return None,
+        })
+    }
+
+    pub(super) fn write(&self, out: &mut Vec<u8>, format: Format, slot: &Slot) -> Option<()> {
+        let is_null = matches!(self, Self::Null);
+        match (format, slot.nullable) {
+            (_, false) if is_null => None,
+            (Format::Json, _) if is_null => put_json(out, &()),
+            (Format::Json, _) => self.write_json(out, &slot.kind),
+            (Format::Avro, false) => self.write_avro(out, &slot.kind),
+            (Format::Avro, true) => {
+                put_long(out, (!is_null).into());
+                match is_null {
+                    true => Some(()),
+                    false => self.write_avro(out, &slot.kind),
+                }
+            }
+        }
+    }
+
+    fn write_avro(&self, out: &mut Vec<u8>, kind: &Type) -> Option<()> {
+        match kind {
+            Type::Boolean => out.push(self.boolean()?.into()),
+            Type::Int => put_long(out, i32::try_from(self.long()?).ok()?.into()),
+            Type::Long => put_long(out, self.long()?),
+            Type::Float => out.extend(self.float()?.to_le_bytes()),
+            Type::Double => out.extend(self.double()?.to_le_bytes()),
+            Type::Decimal { precision, scale } => {
+                Decimal::parse(&self.text()?, *precision, *scale)?
+                    .with_bytes(|bytes| put_sized(out, bytes))?;
+            }
+            Type::String => put_sized(out, self.text()?.as_bytes()),
+            Type::Uuid => put_sized(out, self.uuid(&mut [0; 36])?.as_bytes()),
+            Type::Bytes => put_sized(out, self.bytes()?),
+            Type::Time(meaning) => put_long(out, self.count(*meaning)?),
+            Type::Array(slot) => {
+                let items = self.items()?;
+                if !items.is_empty() {
+                    put_long(out, items.len().try_into().ok()?);
+                }
+                (items.iter()).try_for_each(|item| item.write(out, Format::Avro, slot))?;
+                put_long(out, 0);
+            }
+        }
+        Some(())
+    }
+
+    fn write_json(&self, out: &mut Vec<u8>, kind: &Type) -> Option<()> {
+        match kind {
+            Type::Boolean => put_json(out, &self.boolean()?),
+            Type::Int => put_json(out, &i32::try_from(self.long()?).ok()?),
+            Type::Long => put_json(out, &self.long()?),
+            Type::Float => put_float(out, self.float()?).ok(),
+            Type::Double => put_float(out, self.double()?).ok(),
+            Type::Decimal { precision, scale } => {
+                Decimal::parse(&self.text()?, *precision, *scale).map(|it| it.put_json(out))
+            }
+            Type::String => put_json(out, &self.text()?),
+            Type::Uuid => put_json(out, &self.uuid(&mut [0; 36])?),
+            Type::Bytes => put_json(out, &BASE64_STANDARD.encode(self.bytes()?)),
+            Type::Time(meaning) => {
+                let count = self.count(*meaning)?;
+                (meaning.put_json(out, meaning.elapsed(count))).or_else(|| put_json(out, &count))
+            }
+            Type::Array(slot) => {
+                out.push(b'[');
+                for (place, item) in self.items()?.iter().enumerate() {
+                    out.extend((place > 0).then_some(b','));
+                    item.write(out, Format::Json, slot)?;
+                }
+                out.push(b']');
+                Some(())
+            }
+        }
+    }
+
+    fn boolean(&self) -> Option<bool> {
+        match self {
+            Self::Boolean(value) => Some(*value),
+            Self::Integer(value @ (0 | 1)) => Some(*value == 1),
+            other => other.text()?.parse().ok(),
+        }
+    }
+
+    fn long(&self) -> Option<i64> {
+        let wide = match self {
+            Self::Integer(value) => *value,
+            Self::Boolean(value) => (*value).into(),
+            Self::Text(text) => text.parse().ok()?,
+            Self::Time(meaning, count) => meaning.elapsed(*count).as_nanos().div_euclid(1_000_000),
+            other => Decimal::parse(&other.text()?, 19, 0)?.unscaled()?,
+        };
+        wide.try_into().ok()
+    }
+
+    fn float(&self) -> Option<f32> {
+        match self {
+            Self::Float(value) => Some(*value),
+            other => other.text()?.parse().ok(),
+        }
+    }
+
+    fn double(&self) -> Option<f64> {
+        match self {
+            Self::Double(value) => Some(*value),
+            other => other.text()?.parse().ok(),
+        }
+    }
+
+    fn uuid<'b>(&self, buffer: &'b mut [u8; 36]) -> Option<&'b str> {
+        let uuid = match self {
+            Self::Uuid(uuid) => *uuid,
+            other => other.text()?.parse().ok()?,
+        };
+        Some(uuid.hyphenated().encode_lower(buffer))
+    }
+
+    fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Bytes(bytes) => Some(bytes),
+            Self::Text(text) => Some(text.as_bytes()),
+            _ => None,
+        }
+    }
+
+    fn count(&self, wanted: Meaning) -> Option<i64> {
+        use Meaning::{Date, Instant, LocalDateTime};
+        let count = match (self, wanted) {
+            (Self::Time(given, count), _) if *given == wanted => *count,
+            (Self::Time(Instant | LocalDateTime, count), Instant | LocalDateTime) => *count,
+            (Self::Integer(count), _) => (*count).try_into().ok()?,
+            (Self::Text(text), _) => wanted.parse(text)?,
+            _ => return None,
+        };
+        (wanted != Date || i32::try_from(count).is_ok()).then_some(count)
+    }
+
+    fn items(&self) -> Option<&[Self]> {
+        match self {
+            Self::Array(items) => Some(items),
+            _ => None,
+        }
+    }
+}
+
+/// JSON has no number for infinity or NaN, so those are the strings that Java reads as them.
+pub fn put_float<F>(json: &mut Vec<u8>, value: F) -> serde_json::Result<()>
+where
+    F: Copy + Into<f64> + Serialize,
+{
+    match value.into() {
+        f64::INFINITY => serde_json::to_writer(json, "Infinity"),
+        f64::NEG_INFINITY => serde_json::to_writer(json, "-Infinity"),
+        wide if wide.is_nan() => serde_json::to_writer(json, "NaN"),
+        _ => serde_json::to_writer(json, &value),
+    }
+}
+
+fn put_json(out: &mut Vec<u8>, value: &impl Serialize) -> Option<()> {
+    serde_json::to_writer(out, value).ok()
+}
+
+fn put_long(out: &mut Vec<u8>, value: i64) {
+    prost::encoding::encode_varint(((value << 1) ^ (value >> 63)).cast_unsigned(), out);
+}
+
+fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_long(out, bytes.len() as i64);
+    out.extend_from_slice(bytes);
+}

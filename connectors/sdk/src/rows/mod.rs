@@ -1,0 +1,115 @@
+//! Writes rows of typed cells as the Avro record that describes them demands, in JSON or in Avro.
+
+mod cell;
+mod decimal;
+#[cfg(test)]
+mod tests;
+pub mod time;
+mod types;
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+pub use self::cell::{Cell, put_float};
+pub use self::types::{Slot, Type};
+use crate::Schema;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    Avro,
+}
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    name: String,
+    fields: Vec<Field>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    pub slot: Slot,
+    /// The JSON that comes before its value.
+    lead: String,
+}
+
+impl Layout {
+    /// The names may be any text.
+    pub fn new(name: String, fields: impl IntoIterator<Item = (String, Slot)>) -> Self {
+        let field = |(place, (name, slot)): (usize, (String, Slot))| Field {
+            lead: format!("{}{}:", if place == 0 { "" } else { "," }, json!(name)),
+            name,
+            slot,
+        };
+        let fields = fields.into_iter().enumerate().map(field).collect();
+        Self { name, fields }
+    }
+
+    /// The same with names that a broker accepts. An error completes a sentence about the layout.
+    pub fn with_avro_names(self) -> Result<Self, String> {
+        let mut originals = HashMap::new();
+        for Field { name: original, .. } in &self.fields {
+            let name = avro_name(original);
+            if let Some(other) = originals.insert(name.clone(), original) {
+                return Err(format!(
+                    "has the fields {other} and {original}, which are both {name} in Avro: rename one"
+                ));
+            }
+        }
+        let fields = self.fields.into_iter();
+        let fields = fields.map(|field| (avro_name(&field.name), field.slot));
+        Ok(Self::new(avro_name(&self.name), fields))
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    pub fn schema(&self, format: Format) -> Schema {
+        let describe = |Field { name, slot, .. }: &Field| match slot.nullable {
+            true => json!({"name": name, "type": slot.to_avro(), "default": null}),
+            false => json!({"name": name, "type": slot.to_avro()}),
+        };
+        let fields: Value = self.fields.iter().map(describe).collect();
+        let definition = json!({"type": "record", "name": self.name, "fields": fields});
+        match format {
+            Format::Json => Schema::Json(definition.to_string()),
+            Format::Avro => Schema::Avro(definition.to_string()),
+        }
+    }
+
+    /// Appends a row that has one cell for each field. The error is the field whose cell cannot be
+    /// given its type.
+    pub fn write<'c>(
+        &self,
+        out: &mut Vec<u8>,
+        format: Format,
+        cells: impl IntoIterator<Item = &'c Cell<'c>>,
+    ) -> Result<(), &Field> {
+        let is_json = format == Format::Json;
+        if is_json {
+            out.push(b'{');
+        }
+        for (field, cell) in self.fields.iter().zip(cells) {
+            if is_json {
+                out.extend_from_slice(field.lead.as_bytes());
+            }
+            cell.write(out, format, &field.slot).ok_or(field)?;
+        }
+        if is_json {
+            out.push(b'}');
+        }
+        Ok(())
+    }
+}
+
+/// The broker refuses a name with anything but letters, digits and `_`, or with a digit first.
+pub fn avro_name(name: &str) -> String {
+    let name = name.replace(|it: char| !it.is_alphabetic() && !it.is_ascii_digit(), "_");
+    match name.starts_with(|it: char| !it.is_ascii_digit()) {
+        true => name,
+        false => format!("_{name}"),
+    }
+}

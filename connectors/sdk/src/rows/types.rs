@@ -1,0 +1,139 @@
+//! The types of a row's fields, and their Avro definitions.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use super::time::Meaning;
+
+/// PostgreSQL's limit. It bounds the work that one value can ask for.
+const MAX_PRECISION: u64 = 1000;
+
+const TIMES: [(Meaning, &str, &str); 4] = [
+    (Meaning::Date, "int", "date"),
+    (Meaning::TimeOfDay, "long", "time-micros"),
+    (Meaning::Instant, "long", "timestamp-micros"),
+    (Meaning::LocalDateTime, "long", "local-timestamp-micros"),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Type {
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    Decimal {
+        precision: u16,
+        scale: u16,
+    },
+    String,
+    Uuid,
+    Bytes,
+    /// A date counts days, and the others microseconds.
+    Time(Meaning),
+    Array(Box<Slot>),
+}
+
+/// A type, and whether null may stand in its place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub kind: Type,
+    pub nullable: bool,
+}
+
+impl Slot {
+    pub fn nullable(kind: Type) -> Self {
+        Self {
+            kind,
+            nullable: true,
+        }
+    }
+
+    /// `None` for records, maps, enums, and unions of anything but one type and null.
+    pub fn from_avro(definition: &Value) -> Option<Self> {
+        let (kind, nullable) = match definition.as_array().map(Vec::as_slice) {
+            Some([null, kind] | [kind, null]) if null == "null" => (kind, true),
+            _ => (definition, false),
+        };
+        let kind = Type::from_avro(kind)?;
+        Some(Self { kind, nullable })
+    }
+
+    pub(super) fn to_avro(&self) -> Value {
+        match self.nullable {
+            true => json!(["null", self.kind.to_avro()]),
+            false => self.kind.to_avro(),
+        }
+    }
+}
+
+impl Type {
+    /// `None` for a precision and scale that Avro has no decimal for.
+    pub fn decimal(precision: u64, scale: u64) -> Option<Self> {
+        ((1..=MAX_PRECISION).contains(&precision) && scale <= precision).then_some(Self::Decimal {
+            precision: precision as u16,
+            scale: scale as u16,
+        })
+    }
+
+    /// As Avro demands, a logical type that is not known here is its underlying type.
+    fn from_avro(definition: &Value) -> Option<Self> {
+        let base = definition.as_str().or(definition["type"].as_str())?;
+        let logical = definition["logicalType"].as_str().unwrap_or_default();
+        if let Some((meaning, ..)) = TIMES.iter().find(|it| (it.1, it.2) == (base, logical)) {
+            return Some(Self::Time(*meaning));
+        }
+        Some(match (base, logical) {
+            ("boolean", _) => Self::Boolean,
+            ("int", _) => Self::Int,
+            ("long", _) => Self::Long,
+            ("float", _) => Self::Float,
+            ("double", _) => Self::Double,
+            ("string", "uuid") => Self::Uuid,
+            ("string", _) => Self::String,
+            ("bytes", "decimal") => Self::decimal(
+                definition["precision"].as_u64()?,
+                definition.get("scale").map_or(Some(0), Value::as_u64)?,
+            )?,
+            ("bytes", _) => Self::Bytes,
+            ("array", _) => Self::Array(Box::new(Slot::from_avro(&definition["items"])?)),
+            _ => return None,
+        })
+    }
+
+    fn to_avro(&self) -> Value {
+        match self {
+            Self::Decimal { precision, scale } => json!({
+                "type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale,
+            }),
+            Self::Uuid => json!({"type": "string", "logicalType": "uuid"}),
+            Self::Time(meaning) => {
+                let (_, base, logical) = TIMES[*meaning as usize];
+                json!({"type": base, "logicalType": logical})
+            }
+            Self::Array(item) => json!({"type": "array", "items": item.to_avro()}),
+            primitive => primitive.to_string().into(),
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Boolean => "boolean",
+            Self::Int => "int",
+            Self::Long => "long",
+            Self::Float => "float",
+            Self::Double => "double",
+            Self::String => "string",
+            Self::Uuid => "uuid",
+            Self::Bytes => "bytes",
+            Self::Time(meaning) => TIMES[*meaning as usize].2,
+            Self::Decimal { precision, scale } => {
+                return write!(formatter, "decimal({precision},{scale})");
+            }
+            Self::Array(item) => return write!(formatter, "array of {}", item.kind),
+        })
+    }
+}
