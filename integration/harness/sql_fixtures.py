@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.pulsar import unique
+from harness.host import Host
+from harness.pulsar import Pulsar, unique
 from harness.sql import KINDS, Database, SqlServer
 
 
@@ -16,6 +17,17 @@ def sql_server() -> Iterator[Callable[[str], SqlServer]]:
     """`sql_server(kind)` is a server that tests share, started on first use. Never stop it."""
     with ExitStack() as stack:
         yield cache(lambda kind: stack.enter_context(SqlServer(kind)))
+
+
+@pytest.fixture(scope="module")
+def sql_host(pulsar: Pulsar, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Host]:
+    """A host that one file's tests share, which may read their SQLite files and certificates."""
+    folder, flags = (
+        tmp_path_factory.mktemp("host"),
+        ["--allowed-dirs", tmp_path_factory.getbasetemp()],
+    )
+    with Host(folder, pulsar, unique("public/state"), flags=flags) as host:
+        yield host
 
 
 @pytest.fixture

@@ -18,6 +18,8 @@ impl Registry {
             ml_pulsar_marklogic::CONNECTOR,
             #[cfg(feature = "elasticsearch")]
             ml_pulsar_elasticsearch::CONNECTOR,
+            #[cfg(feature = "sql")]
+            ml_pulsar_sql::DATABASE,
             #[cfg(feature = "vespa")]
             ml_pulsar_vespa::CONNECTOR,
             #[cfg(feature = "hbase")]

@@ -4,6 +4,22 @@ pub mod client;
 pub mod dialect;
 pub mod error;
 mod sink;
+mod source;
 pub mod url;
 
+use std::sync::Arc;
+
+use ml_pulsar_sdk::settings::Settings;
+use ml_pulsar_sdk::{Connector, Role};
 pub use sink::{MARIADB_SINK, POSTGRES_SINK, SQLITE_SINK};
+
+pub const DATABASE: Connector = Connector {
+    name: "database",
+    description: "Publishes the rows of a query on PostgreSQL, MySQL, MariaDB or SQLite",
+    sink: None,
+    source: Some(Role {
+        java_class: "io.cdap.plugin.db.batch.source.DBSource",
+        fields: source::SourceSettings::fields,
+        build: |config| Ok(Arc::new(source::DatabaseSource::new(config)?)),
+    }),
+};

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::decimal::Decimal;
 use super::time::Meaning;
 use super::{Format, Slot, Type};
+use crate::json::write_text;
 
 /// A cell is converted to its field's type. Only a float or a count of milliseconds rounds it.
 #[derive(Clone, Debug, PartialEq)]
@@ -105,7 +106,7 @@ impl Cell<'_> {
             Type::Decimal { precision, scale } => {
                 Decimal::parse(&self.text()?, *precision, *scale).map(|it| it.put_json(out))
             }
-            Type::String => put_json(out, &self.text()?),
+            Type::String => self.text().map(|text| write_text(&text, out)),
             Type::Uuid => put_json(out, &self.uuid(&mut [0; 36])?),
             Type::Bytes => put_json(out, &BASE64_STANDARD.encode(self.bytes()?)),
             Type::Time(meaning) => {

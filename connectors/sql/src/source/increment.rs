@@ -1,0 +1,264 @@
+//! Incremental runs, each of which reads from the last one's mark up to a new one.
+//!
+//! A value is drawn before its transaction commits, so rows can still appear below the greatest
+//! value that is visible. That value becomes the mark only once every transaction that could hold
+//! a smaller one has ended.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use ml_pulsar_sdk::rows::Type;
+use ml_pulsar_sdk::rows::time::Meaning;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::literal::Literal;
+use super::plan::rows_of;
+use super::session::{Column, Holds, Session};
+use super::settings::{Incremental, Setup};
+use super::{key, locked, shape};
+use crate::dialect::Dialect;
+use crate::error::Error;
+
+/// After this long the status names the transactions that are awaited.
+const QUIET_WAIT: Duration = Duration::from_secs(5);
+const POLL_EVERY: Duration = Duration::from_millis(200);
+const MAX_LISTED_TIES: usize = 500;
+
+/// This is a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Increment {
+    pub column: String,
+    pub after: Option<Mark>,
+    /// `None` until there has been a row.
+    pub through: Option<Mark>,
+}
+
+/// Covers the rows below a value, and some of those that have it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub value: Literal,
+    pub key: Vec<String>,
+    pub ties: Ties,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ties {
+    /// There is no key to tell them apart.
+    All,
+    Listed(Vec<Vec<Literal>>),
+    UpTo(Vec<Literal>),
+}
+
+impl Increment {
+    pub fn is_empty(&self) -> bool {
+        self.after == self.through
+    }
+
+    pub fn condition(&self, dialect: Dialect) -> String {
+        let column = key::column(&self.column, dialect);
+        let after = self.after.iter().map(|mark| mark.above(&column, dialect));
+        let through = self.through.iter().map(|mark| {
+            let (value, ties) = (mark.value.sql(dialect), mark.ties(dialect));
+            format!("{column} <= {value} AND ({column} < {value} OR {ties})")
+        });
+        after.chain(through).collect::<Vec<_>>().join(" AND ")
+    }
+}
+
+impl Mark {
+    fn above(&self, column: &str, dialect: Dialect) -> String {
+        let (value, ties) = (self.value.sql(dialect), self.ties(dialect));
+        format!("{column} >= {value} AND ({column} > {value} OR NOT ({ties}))")
+    }
+
+    fn ties(&self, dialect: Dialect) -> String {
+        let key = key::list(&self.key, dialect);
+        match &self.ties {
+            Ties::All => "1=1".to_owned(),
+            Ties::Listed(keys) if keys.is_empty() => "1=0".to_owned(),
+            Ties::Listed(keys) => {
+                let is = |one: &Vec<Literal>| format!("({key}) = {}", key::tuple(one, dialect));
+                keys.iter().map(is).collect::<Vec<_>>().join(" OR ")
+            }
+            Ties::UpTo(last) => format!("({key}) <= {}", key::tuple(last, dialect)),
+        }
+    }
+}
+
+/// A value, and the transactions that must end before it is safe.
+pub struct Candidate {
+    value: Literal,
+    stage: usize,
+    awaited: Option<Vec<String>>,
+}
+
+impl Candidate {
+    /// `false` if some are still open after a while.
+    async fn settle(&mut self, session: &mut dyn Session) -> Result<bool, Error> {
+        let deadline = Instant::now() + QUIET_WAIT;
+        while let Some(open) = session.transactions(self.stage).await? {
+            let awaited = self.awaited.get_or_insert_with(|| open.clone());
+            awaited.retain(|one| open.contains(one));
+            if awaited.is_empty() {
+                (self.stage, self.awaited) = (self.stage + 1, None);
+            } else if Instant::now() > deadline {
+                return Ok(false);
+            } else {
+                sleep(POLL_EVERY).await;
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Finds the next increment.
+pub struct Marker<'a> {
+    pub setup: &'a Setup,
+    pub incremental: &'a Incremental,
+    pub column: &'a Column,
+    pub key: &'a [String],
+    /// Outlasts a try, or a database that always has some slow transaction would never be read.
+    pub waiting: &'a Mutex<Option<Candidate>>,
+}
+
+impl Incremental {
+    pub fn column<'a>(&self, columns: &'a [Column]) -> Result<&'a Column, Error> {
+        let column = &columns[shape::find("incrementalColumn", &self.column, columns)?];
+        match column.kind()? {
+            Type::Int | Type::Long | Type::Double | Type::Decimal { .. } => Ok(column),
+            Type::Time(Meaning::Instant | Meaning::LocalDateTime) => Ok(column),
+            Type::String if column.holds != Holds::ItsType => Ok(column),
+            other => Err(Error::target(format!(
+                "incrementalColumn must be a number or a timestamp, but {} has the type {other}",
+                column.name
+            ))),
+        }
+    }
+}
+
+impl Marker<'_> {
+    pub async fn next(
+        &self,
+        session: &mut dyn Session,
+        last: Option<Increment>,
+    ) -> Result<Increment, Error> {
+        let last = last.filter(|last| last.column == self.column.name);
+        let after = last.and_then(|last| last.through);
+        let nulls = format!("{} IS NULL", self.column_sql());
+        let nulls = format!("SELECT 1 {} LIMIT 1", self.rows([nulls]));
+        if !session.fetch(&nulls).await?.is_empty() {
+            return Err(Error::target(format!(
+                "the incrementalColumn {} is NULL in a row, which no run would read: \
+                 give it a value, or leave such rows out of importQuery",
+                self.column.name
+            )));
+        }
+        let through = match self.safe_value(session, after.as_ref()).await? {
+            Some(value) => Some(self.mark(session, value).await?),
+            None => after.clone(),
+        };
+        Ok(Increment {
+            column: self.column.name.clone(),
+            after,
+            through,
+        })
+    }
+
+    async fn safe_value(
+        &self,
+        session: &mut dyn Session,
+        after: Option<&Mark>,
+    ) -> Result<Option<Literal>, Error> {
+        let (earlier, mut safe) = (locked(self.waiting).take(), None);
+        if let Some(mut candidate) = earlier {
+            if !candidate.settle(session).await? {
+                return Err(self.wait_for(candidate));
+            }
+            safe = Some(candidate.value);
+        }
+        let Some(value) = self.greatest(session, after).await? else {
+            return Ok(None);
+        };
+        // Lets a clock that counts in seconds move past the value.
+        sleep(self.incremental.delay).await;
+        let mut candidate = Candidate {
+            value,
+            stage: 0,
+            awaited: None,
+        };
+        match (candidate.settle(session).await?, safe) {
+            (true, _) => Ok(Some(candidate.value)),
+            (false, Some(older)) => Ok(Some(older)),
+            (false, None) => Err(self.wait_for(candidate)),
+        }
+    }
+
+    fn wait_for(&self, candidate: Candidate) -> Error {
+        let awaited = candidate.awaited.as_deref().unwrap_or_default().join(", ");
+        *locked(self.waiting) = Some(candidate);
+        Error::target(format!(
+            "waiting for transactions that could still add earlier rows: {awaited}"
+        ))
+    }
+
+    async fn greatest(
+        &self,
+        session: &mut dyn Session,
+        after: Option<&Mark>,
+    ) -> Result<Option<Literal>, Error> {
+        let (column, dialect) = (self.column_sql(), self.setup.dialect);
+        // One row dated in the future would otherwise hide all that come before then.
+        let now = match (self.column.kind()?, dialect) {
+            (Type::Time(Meaning::Instant), Dialect::Postgres) => Some("now()"),
+            (Type::Time(Meaning::Instant), _) => Some("NOW(6)"),
+            (Type::Time(_), Dialect::Postgres) => Some(
+                "GREATEST(now() AT TIME ZONE 'UTC', now() AT TIME ZONE \
+                 (SELECT reset_val FROM pg_settings WHERE name = 'TimeZone'))",
+            ),
+            (Type::Time(_), _) => {
+                Some("GREATEST(NOW(6), CONVERT_TZ(NOW(6), '+00:00', @@global.time_zone))")
+            }
+            _ => None,
+        };
+        let past = now.map(|now| format!("{column} <= {now}"));
+        let new = after.map(|mark| mark.above(&column, dialect));
+        let rows = self.rows(new.into_iter().chain(past));
+        let rows = session
+            .fetch(&format!("SELECT MAX({column}) {rows}"))
+            .await?;
+        Ok(rows.into_iter().flatten().flatten().next())
+    }
+
+    async fn mark(&self, session: &mut dyn Session, value: Literal) -> Result<Mark, Error> {
+        let dialect = self.setup.dialect;
+        let mut ties = Ties::All;
+        if !self.key.is_empty() {
+            let rows = self.rows([format!("{} = {}", self.column_sql(), value.sql(dialect))]);
+            let key = key::list(self.key, dialect);
+            let order: Vec<_> = (1..=self.key.len())
+                .map(|it| format!("{it} DESC"))
+                .collect();
+            let (order, limit) = (order.join(", "), MAX_LISTED_TIES + 1);
+            let query = format!("SELECT {key} {rows} ORDER BY {order} LIMIT {limit}");
+            let keys = session.fetch(&query).await?.into_iter();
+            let keys: Option<Vec<Vec<_>>> = keys.map(|it| it.into_iter().collect()).collect();
+            let mut keys = keys.ok_or_else(|| key::broken(self.key))?;
+            ties = match keys.len() > MAX_LISTED_TIES {
+                true => Ties::UpTo(keys.swap_remove(0)),
+                false => Ties::Listed(keys),
+            };
+        }
+        let key = self.key.to_vec();
+        Ok(Mark { value, key, ties })
+    }
+
+    fn column_sql(&self) -> String {
+        key::column(&self.column.name, self.setup.dialect)
+    }
+
+    fn rows(&self, conditions: impl IntoIterator<Item = String>) -> String {
+        rows_of(&self.setup.query.whole(), conditions)
+    }
+}

@@ -1,0 +1,292 @@
+//! The `database` source: publishes the rows of a query, split by split.
+
+mod increment;
+mod key;
+mod literal;
+mod plan;
+mod query;
+mod reader;
+mod session;
+mod settings;
+mod shape;
+mod snapshot;
+mod splits;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::channel::mpsc::{self, Sender};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, SinkExt, StreamExt};
+use ml_pulsar_sdk::rows::Format;
+use ml_pulsar_sdk::settings::{Config, Problem};
+use ml_pulsar_sdk::source::{Page, Plan};
+use ml_pulsar_sdk::{Fault, Schema, Source, async_trait};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+use uuid::Uuid;
+
+use self::increment::{Candidate, Increment, Marker};
+use self::key::Key;
+use self::plan::{Position, Progress, Range, Run, rows_of, stored};
+use self::reader::{Encoding, HEARTBEAT, Reader};
+use self::session::{Column, Session};
+use self::settings::Setup;
+pub use self::settings::SourceSettings;
+use self::snapshot::Snapshot;
+use crate::error::Error;
+
+pub struct DatabaseSource {
+    setup: Setup,
+    format: Mutex<Option<Format>>,
+    /// Kept across runs, since the runtime compares each record's, by address first.
+    schema: Mutex<Option<Arc<Schema>>>,
+    reading: tokio::sync::Mutex<Option<Arc<Reading>>>,
+    waiting: Mutex<Option<Candidate>>,
+}
+
+/// What the splits of one run share in this process.
+struct Reading {
+    run: Uuid,
+    snapshot: Snapshot,
+    encoding: Encoding,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl DatabaseSource {
+    pub fn new(config: &Config) -> Result<Self, Vec<Problem>> {
+        Ok(Self {
+            setup: Setup::new(config)?,
+            format: Mutex::default(),
+            schema: Mutex::default(),
+            reading: tokio::sync::Mutex::default(),
+            waiting: Mutex::default(),
+        })
+    }
+
+    /// A new session, and the columns of the import query.
+    async fn connect(&self) -> Result<(Box<dyn Session>, Vec<Column>), Error> {
+        let mut session = session::connect(&self.setup.database).await?;
+        let columns = session.describe(&self.setup.query.whole()).await;
+        let columns = columns.map_err(|error| error.during("importQuery"))?;
+        if columns.is_empty() {
+            return Err(Error::target("importQuery returns no columns"));
+        }
+        shape::check_distinct("importQuery", columns.iter().map(|it| it.name.clone()))?;
+        Ok((session, columns))
+    }
+
+    fn encoding(&self, columns: &[Column], key: &[String]) -> Result<Encoding, Error> {
+        let mut encoding = Encoding::new(&self.setup, columns, key, *locked(&self.format))?;
+        let mut schema = locked(&self.schema);
+        schema.take_if(|known| *known != encoding.schema);
+        encoding.schema = Arc::clone(schema.get_or_insert(encoding.schema));
+        Ok(encoding)
+    }
+
+    async fn increment(
+        &self,
+        session: &mut dyn Session,
+        (columns, key): (&[Column], &[String]),
+        previous: Option<&Plan>,
+    ) -> Result<Option<Increment>, Error> {
+        let Some(incremental) = &self.setup.incremental else {
+            return Ok(None);
+        };
+        let last = previous.map(|plan| stored::<Run>(&plan.run)).transpose()?;
+        let marker = Marker {
+            setup: &self.setup,
+            incremental,
+            column: incremental.column(columns)?,
+            key,
+            waiting: &self.waiting,
+        };
+        let last = last.and_then(|run| run.increment);
+        marker.next(session, last).await.map(Some)
+    }
+
+    /// Takes the run's snapshot, and on it checks the key and finds the splits.
+    async fn begin(
+        &self,
+        run: &Run,
+        session: Box<dyn Session>,
+        columns: &[Column],
+        key: Option<&Key>,
+    ) -> Result<Vec<Range>, Error> {
+        let (setup, encoding) = (&self.setup, self.encoding(columns, &run.key)?);
+        let snapshot = Snapshot::open(setup, session, self.concurrent_splits()).await?;
+        let lease = snapshot.lease().await;
+        let mut lease = lease.ok_or_else(|| Error::target("the snapshot was lost"))?;
+        if let Some(key) = key {
+            let new = run.increment.as_ref().map(|it| it.condition(setup.dialect));
+            let rows = rows_of(&setup.query.whole(), new);
+            key.verify(&mut *lease.session, &rows, setup.dialect)
+                .await?;
+        }
+        let ranges = match &setup.splitting {
+            Some(splitting) => {
+                splitting
+                    .ranges(setup, &mut *lease.session, columns)
+                    .await?
+            }
+            None => vec![Range::All],
+        };
+        lease.give_back();
+        *self.reading.lock().await = Some(Arc::new(Reading {
+            run: run.id,
+            snapshot,
+            encoding,
+        }));
+        Ok(ranges)
+    }
+
+    /// The run's own snapshot for as long as one of its sessions lasts, and then a new one.
+    async fn reading(&self, run: &Run) -> Result<Arc<Reading>, Error> {
+        let mut current = self.reading.lock().await;
+        current.take_if(|it| it.run != run.id || it.snapshot.is_lost());
+        if let Some(reading) = &*current {
+            return Ok(Arc::clone(reading));
+        }
+        let (session, columns) = self.connect().await?;
+        let reading = Reading {
+            run: run.id,
+            encoding: self.encoding(&columns, &run.key)?,
+            snapshot: Snapshot::open(&self.setup, session, self.concurrent_splits()).await?,
+        };
+        Ok(Arc::clone(current.insert(Arc::new(reading))))
+    }
+
+    async fn read_split(
+        &self,
+        (run, position): (Value, Value),
+        pages: &mut Sender<Result<Page, Fault>>,
+    ) -> Result<(), Error> {
+        let (run, position): (Run, Position) = (stored(&run)?, stored(&position)?);
+        if position.progress == Progress::Done {
+            return Ok(());
+        }
+        let (setup, query) = (&self.setup, run.select(&self.setup, &position)?);
+        let mut reader = Reader {
+            setup,
+            position,
+            pages,
+        };
+        loop {
+            let reading = self.reading(&run).await?;
+            match timeout(HEARTBEAT, reading.snapshot.lease()).await {
+                Ok(Some(mut lease)) => {
+                    let session = &mut *lease.session;
+                    reader.read(session, &query, &reading.encoding).await?;
+                    lease.give_back();
+                    reader.position.progress = Progress::Done;
+                    return reader.send(Vec::new()).await;
+                }
+                Ok(None) => {}
+                Err(_) => reader.send(Vec::new()).await?,
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Source for DatabaseSource {
+    fn concurrent_splits(&self) -> usize {
+        let splits = self.setup.splitting.as_ref().map_or(1, |it| it.count);
+        self.setup.max_connections.min(splits.into())
+    }
+
+    fn describes_records(&self) -> bool {
+        true
+    }
+
+    fn is_incremental(&self) -> bool {
+        self.setup.incremental.is_some()
+    }
+
+    fn write_rows_as(&self, format: Format) -> bool {
+        *locked(&self.format) = Some(format);
+        true
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        let (setup, (mut session, columns)) = (&self.setup, self.connect().await?);
+        let key = key::choose(setup, &mut *session, &columns).await?;
+        self.encoding(&columns, &key.map(|it| it.columns).unwrap_or_default())?;
+        if let Some(splitting) = &setup.splitting {
+            splitting.check(setup, &mut *session).await?;
+        }
+        if let Some(incremental) = &setup.incremental {
+            incremental.column(&columns)?;
+            session.transactions(0).await?;
+        }
+        Ok(())
+    }
+
+    async fn why_it_repeats(&self) -> Result<Option<String>, Fault> {
+        let (mut session, columns) = self.connect().await?;
+        Ok(key::choose(&self.setup, &mut *session, &columns)
+            .await?
+            .err())
+    }
+
+    async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault> {
+        self.close().await;
+        let (setup, (mut session, columns)) = (&self.setup, self.connect().await?);
+        let key = key::choose(setup, &mut *session, &columns).await?.ok();
+        let names = key.clone().map(|key| key.columns).unwrap_or_default();
+        let increment = self.increment(&mut *session, (&columns, &names), previous);
+        let run = Run {
+            version: plan::VERSION,
+            id: Uuid::new_v4(),
+            split_by: setup.splitting.as_ref().map(|it| it.by.clone()),
+            increment: increment.await?,
+            key: names,
+        };
+        let ranges = match run.increment.as_ref().is_some_and(Increment::is_empty) {
+            true => Vec::new(),
+            false => self.begin(&run, session, &columns, key.as_ref()).await?,
+        };
+        let start = |range| {
+            let progress = Progress::Start;
+            json!(Position { range, progress })
+        };
+        Ok(Plan {
+            run: json!(run),
+            splits: ranges.into_iter().map(start).collect(),
+            estimate: None,
+        })
+    }
+
+    fn read(&self, run: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
+        let (mut sender, pages) = mpsc::channel(0);
+        let work = async move {
+            if let Err(error) = self.read_split((run, position), &mut sender).await {
+                _ = sender.send(Err(error.into())).await;
+            }
+        };
+        let work = work.into_stream().filter_map(async |()| None);
+        stream::select(pages, work).boxed()
+    }
+
+    /// An open snapshot holds back the server's cleaning, so it ends with the last split.
+    async fn committed(&self, plan: &Plan) -> Result<(), Fault> {
+        let is_done = |it| stored(it).is_ok_and(|it: Position| it.progress == Progress::Done);
+        if plan.splits.iter().all(is_done) {
+            self.close().await;
+        }
+        Ok(())
+    }
+
+    async fn close(&self) {
+        self.reading.lock().await.take();
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.setup.notices.clone()
+    }
+}

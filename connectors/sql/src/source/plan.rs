@@ -1,0 +1,116 @@
+//! What is stored of a run, and the SQL that reads a split from its position.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::increment::Increment;
+use super::key;
+use super::literal::Literal;
+use super::settings::Setup;
+use crate::dialect::Dialect;
+use crate::error::Error;
+
+pub const VERSION: u32 = 1;
+
+/// This is a stored format. The query is not in it, so that an update can mend a stalled run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub version: u32,
+    pub id: Uuid,
+    pub split_by: Option<String>,
+    /// Empty if there is no unique key.
+    pub key: Vec<String>,
+    pub increment: Option<Increment>,
+}
+
+/// This is a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Position {
+    pub range: Range,
+    pub progress: Progress,
+}
+
+/// The values of `splitBy` that a split reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Range {
+    All,
+    Null,
+    /// Without the second value.
+    Until(Literal, Literal),
+    Through(Literal, Literal),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Progress {
+    Start,
+    /// The key of the last row.
+    After(Vec<Literal>),
+    /// Some rows were read, and nothing tells which.
+    Begun,
+    Done,
+}
+
+pub fn stored<T: for<'de> Deserialize<'de>>(value: &Value) -> Result<T, Error> {
+    let is_known = value.get("version").is_none_or(|it| *it == VERSION);
+    let read = T::deserialize(value).ok().filter(|_| is_known);
+    read.ok_or_else(|| {
+        Error::target("the stored position is of a newer release; `offsets reset` starts anew")
+    })
+}
+
+/// The `FROM` and `WHERE` clauses for the rows of a query that meet these conditions.
+pub fn rows_of(query: &str, conditions: impl IntoIterator<Item = String>) -> String {
+    let conditions: Vec<_> = conditions.into_iter().collect();
+    match conditions.is_empty() {
+        true => format!("FROM ({query}) q"),
+        false => format!("FROM ({query}) q WHERE {}", conditions.join(" AND ")),
+    }
+}
+
+impl Range {
+    pub fn condition(&self, by: &str, dialect: Dialect) -> String {
+        let between = |low: &Literal, operator, high: &Literal| {
+            let (low, high) = (low.sql(dialect), high.sql(dialect));
+            format!("({by}) >= {low} AND ({by}) {operator} {high}")
+        };
+        match self {
+            Self::All => "1=1".to_owned(),
+            Self::Null => format!("({by}) IS NULL"),
+            Self::Until(low, high) => between(low, "<", high),
+            Self::Through(low, high) => between(low, "<=", high),
+        }
+    }
+}
+
+impl Run {
+    pub fn select(&self, setup: &Setup, position: &Position) -> Result<String, Error> {
+        let dialect = setup.dialect;
+        if position.range != Range::All {
+            setup.query.check_splittable().map_err(|why| {
+                Error::target(format!(
+                    "the run under way has splits (`offsets reset` ends it), and importQuery {why}"
+                ))
+            })?;
+        }
+        let by = self.split_by.as_deref().unwrap_or_default();
+        let query = setup.query.with(&position.range.condition(by, dialect));
+        let key = key::list(&self.key, dialect);
+        let new = self.increment.as_ref().map(|it| it.condition(dialect));
+        let rest = match &position.progress {
+            Progress::After(last) => Some(format!("({key}) > {}", key::tuple(last, dialect))),
+            _ => None,
+        };
+        let rows = rows_of(&query, new.into_iter().chain(rest));
+        Ok(match (self.key.is_empty(), &self.increment) {
+            // MariaDB would drop the query's own order from a subquery.
+            (true, None) => query,
+            (true, Some(_)) => format!("SELECT * {rows}"),
+            (false, _) => format!("SELECT * {rows} ORDER BY {key}"),
+        })
+    }
+}

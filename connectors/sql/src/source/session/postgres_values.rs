@@ -1,0 +1,173 @@
+//! PostgreSQL's types, and their binary forms.
+
+use ml_pulsar_sdk::rows::time::Meaning;
+use ml_pulsar_sdk::rows::{Cell, Slot, Type};
+use tokio_postgres::types::{Kind, Type as Sql};
+use uuid::Uuid;
+
+use super::{Column, Holds, text_cell};
+
+/// PostgreSQL counts from the year 2000.
+const EPOCH_DAYS: i64 = 10_957;
+const EPOCH_MICROS: i64 = EPOCH_DAYS * 86_400_000_000;
+
+/// How a column's values arrive.
+#[derive(Clone, Copy, Debug)]
+pub struct Wire {
+    form: Form,
+    is_array: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Form {
+    Boolean,
+    Integer,
+    Float,
+    Double,
+    Bytes,
+    Uuid,
+    Time(Meaning),
+    Text,
+    /// Cast to text.
+    Digits,
+    /// Cast to text.
+    Other,
+}
+
+impl Wire {
+    pub fn cast(self) -> &'static str {
+        match (self.form, self.is_array) {
+            (Form::Digits | Form::Other, false) => "::text",
+            (Form::Digits | Form::Other, true) => "::text[]",
+            _ => "",
+        }
+    }
+}
+
+pub fn classify(given: &tokio_postgres::Column) -> (Column, Wire) {
+    let (element, is_array) = match base(given.type_()).kind() {
+        Kind::Array(element) => (base(element), true),
+        _ => (base(given.type_()), false),
+    };
+    let time = |meaning| (Form::Time(meaning), Type::Time(meaning));
+    let (form, kind) = match *element {
+        Sql::BOOL => (Form::Boolean, Type::Boolean),
+        Sql::INT2 | Sql::INT4 => (Form::Integer, Type::Int),
+        Sql::INT8 => (Form::Integer, Type::Long),
+        Sql::FLOAT4 => (Form::Float, Type::Float),
+        Sql::FLOAT8 => (Form::Double, Type::Double),
+        Sql::BYTEA => (Form::Bytes, Type::Bytes),
+        Sql::UUID => (Form::Uuid, Type::Uuid),
+        Sql::DATE => time(Meaning::Date),
+        Sql::TIME => time(Meaning::TimeOfDay),
+        Sql::TIMESTAMP => time(Meaning::LocalDateTime),
+        Sql::TIMESTAMPTZ => time(Meaning::Instant),
+        Sql::TEXT | Sql::VARCHAR | Sql::BPCHAR | Sql::NAME | Sql::JSON => {
+            (Form::Text, Type::String)
+        }
+        Sql::NUMERIC => (Form::Digits, decimal(given.type_modifier())),
+        _ => (Form::Other, Type::String),
+    };
+    let column = Column {
+        name: given.name().to_owned(),
+        origin: None,
+        kind: match (element.kind(), is_array) {
+            (Kind::Composite(_) | Kind::Pseudo, _) => Err(element.name().to_owned()),
+            (_, true) => Ok(Type::Array(Box::new(Slot::nullable(kind)))),
+            (_, false) => Ok(kind),
+        },
+        holds: match form {
+            Form::Digits => Holds::Numbers,
+            _ => Holds::ItsType,
+        },
+        is_orderable: !is_array && *element != Sql::JSON,
+    };
+    (column, Wire { form, is_array })
+}
+
+fn base(given: &Sql) -> &Sql {
+    match given.kind() {
+        Kind::Domain(inner) => base(inner),
+        _ => given,
+    }
+}
+
+/// A `numeric` without a precision has no fixed scale, so only a string keeps all of it.
+fn decimal(modifier: i32) -> Type {
+    let packed = u64::try_from(modifier - 4).ok();
+    let kind = packed.and_then(|packed| Type::decimal(packed >> 16, packed & 0xffff));
+    kind.unwrap_or(Type::String)
+}
+
+pub fn read_row<'a>(mut row: &'a [u8], wires: &[Wire], cells: &mut Vec<Cell<'a>>) -> Option<()> {
+    if usize::from(u16::from_be_bytes(take(&mut row)?)) != wires.len() {
+        return None;
+    }
+    for wire in wires {
+        cells.push(match sized(&mut row)? {
+            None => Cell::Null,
+            Some(bytes) if wire.is_array => array(bytes, wire.form)?,
+            Some(bytes) => scalar(bytes, wire.form)?,
+        });
+    }
+    row.is_empty().then_some(())
+}
+
+fn take<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
+    input.split_off(..N)?.try_into().ok()
+}
+
+/// The inner `None` is NULL.
+fn sized<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match usize::try_from(i32::from_be_bytes(take(input)?)) {
+        Ok(size) => input.split_off(..size).map(Some),
+        Err(_) => Some(None),
+    }
+}
+
+fn integer(bytes: &[u8]) -> Option<i64> {
+    Some(match bytes.len() {
+        2 => i16::from_be_bytes(bytes.try_into().ok()?).into(),
+        4 => i32::from_be_bytes(bytes.try_into().ok()?).into(),
+        _ => i64::from_be_bytes(bytes.try_into().ok()?),
+    })
+}
+
+fn scalar(bytes: &[u8], form: Form) -> Option<Cell<'_>> {
+    Some(match form {
+        Form::Boolean => Cell::Boolean(bytes != [0]),
+        Form::Integer => Cell::Integer(integer(bytes)?.into()),
+        Form::Float => Cell::Float(f32::from_be_bytes(bytes.try_into().ok()?)),
+        Form::Double => Cell::Double(f64::from_be_bytes(bytes.try_into().ok()?)),
+        Form::Bytes => Cell::Bytes(bytes.into()),
+        Form::Uuid => Cell::Uuid(Uuid::from_slice(bytes).ok()?),
+        Form::Text | Form::Other => text_cell(bytes),
+        Form::Digits => Cell::Decimal(std::str::from_utf8(bytes).ok()?),
+        Form::Time(meaning) => {
+            let count = integer(bytes)?;
+            // The ends of the range are the two infinities, and stay the ends.
+            let shift = match meaning {
+                Meaning::Date if count > i32::MIN.into() && count < i32::MAX.into() => EPOCH_DAYS,
+                Meaning::Date | Meaning::TimeOfDay => 0,
+                _ if count == i64::MIN || count == i64::MAX => 0,
+                _ => EPOCH_MICROS,
+            };
+            Cell::Time(meaning, count.checked_add(shift)?)
+        }
+    })
+}
+
+fn array(mut bytes: &[u8], form: Form) -> Option<Cell<'_>> {
+    let dimensions = u32::from_be_bytes(take(&mut bytes)?) as usize;
+    // The flags, the type of the elements, and the length and first index of each dimension.
+    bytes.split_off(..8 + 8 * dimensions)?;
+    let mut items = Vec::new();
+    while !bytes.is_empty() {
+        items.push(sized(&mut bytes)?.map_or(Some(Cell::Null), |item| scalar(item, form))?);
+    }
+    // A column's type does not tell its dimensions. Nested, the value is refused and not flattened.
+    if dimensions > 1 {
+        items = vec![Cell::Array(items)];
+    }
+    Some(Cell::Array(items))
+}

@@ -1,0 +1,171 @@
+//! Which columns become which fields.
+
+use ml_pulsar_sdk::rows::time::Meaning;
+use ml_pulsar_sdk::rows::{Layout, Slot, Type, avro_name};
+use ml_pulsar_sdk::settings::{Kind, Problem, Setting, Value};
+use regex::Regex;
+
+use super::session::{Column, Holds};
+use super::settings::Setup;
+use crate::error::Error;
+
+/// The `schema` setting.
+#[derive(Clone, Debug)]
+pub struct Declared {
+    name: String,
+    fields: Vec<(String, Slot)>,
+}
+
+impl Setting for Declared {
+    const KIND: Kind = Kind::Text;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        let record = match value {
+            Value::String(text) => serde_json::from_str(text.trim_start_matches('\u{feff}'))
+                .map_err(|error| format!("is not JSON: {error}"))?,
+            other => other.clone(),
+        };
+        let field = |field: &Value| {
+            let name = field["name"].as_str().ok_or("has a field without a name")?;
+            let unsupported = || format!("gives {name} the unsupported type {}", field["type"]);
+            let slot = Slot::from_avro(&field["type"]).ok_or_else(unsupported)?;
+            Ok::<_, String>((name.to_owned(), slot))
+        };
+        let fields = record["fields"].as_array().filter(|it| !it.is_empty());
+        let fields = fields.ok_or("must be an Avro record with fields")?;
+        Ok(Self {
+            name: record["name"].as_str().unwrap_or("Row").to_owned(),
+            fields: fields.iter().map(field).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+pub struct Naming {
+    case: fn(&str) -> String,
+    replacement: Option<(Regex, String)>,
+}
+
+impl Naming {
+    pub fn new(
+        case: Option<&str>,
+        pattern: Option<&str>,
+        replacement: Option<&str>,
+    ) -> Result<Self, Problem> {
+        if pattern.is_none() && replacement.is_some() {
+            return Err(Problem::new("replaceWith", "needs patternToReplace"));
+        }
+        let pattern = pattern.map(Regex::new).transpose().map_err(|error| {
+            Problem::new("patternToReplace", format!("cannot be used: {error}"))
+        })?;
+        Ok(Self {
+            // CDAP's form also offers "No change", and takes any other word for that.
+            case: match case.map(str::to_lowercase).as_deref() {
+                Some("upper") => str::to_uppercase,
+                Some("lower") => str::to_lowercase,
+                _ => str::to_owned,
+            },
+            replacement: pattern.map(|it| (it, from_java(replacement.unwrap_or_default()))),
+        })
+    }
+
+    fn replace(&self, name: &str) -> String {
+        match &self.replacement {
+            Some((pattern, replacement)) => pattern.replace_all(name, replacement).into_owned(),
+            None => name.to_owned(),
+        }
+    }
+}
+
+/// In Java a backslash escapes, and a group's number ends at its last digit.
+fn from_java(replacement: &str) -> String {
+    let (mut ours, mut characters) = (String::new(), replacement.chars().peekable());
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' if characters.next_if_eq(&'$').is_some() => ours += "$$",
+            '\\' => ours.extend(characters.next()),
+            '$' if let Some(digit) = characters.next_if(char::is_ascii_digit) => {
+                ours += &format!("${{{digit}}}");
+            }
+            other => ours.push(other),
+        }
+    }
+    ours
+}
+
+/// The fields of a record, and the place of each one's column.
+pub fn fields(setup: &Setup, columns: &[Column]) -> Result<(Layout, Vec<usize>), Error> {
+    let names: Vec<_> = (columns.iter().map(|it| setup.naming.replace(&it.name))).collect();
+    let mut fields = Vec::new();
+    if let Some(declared) = &setup.declared {
+        for (name, slot) in &declared.fields {
+            let place = find("schema", name, &names)?;
+            check_fit(&columns[place], &slot.kind)?;
+            fields.push((place, name, slot.clone()));
+        }
+    } else {
+        for (place, (column, name)) in columns.iter().zip(&names).enumerate() {
+            fields.push((place, name, Slot::nullable(column.kind()?.clone())));
+        }
+    }
+    let places = fields.iter().map(|(place, ..)| *place).collect();
+    let fields = fields.into_iter();
+    let fields: Vec<_> =
+        (fields.map(|(_, name, slot)| ((setup.naming.case)(name), slot))).collect();
+    check_distinct("the record", fields.iter().map(|(name, _)| name.clone()))?;
+    let name = setup.declared.as_ref().map_or("Row", |it| &it.name);
+    Ok((Layout::new(name.to_owned(), fields), places))
+}
+
+pub fn check_distinct(whole: &str, names: impl Iterator<Item = String>) -> Result<(), Error> {
+    let mut seen = std::collections::HashSet::new();
+    for name in names {
+        if let Some(name) = seen.replace(name) {
+            return Err(Error::target(format!(
+                "{whole} has two columns named {name}: rename one with AS"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The place of the column that a setting names: exactly, or else in another case or as Avro would.
+pub fn find(key: &str, wanted: &str, names: &[impl AsRef<str>]) -> Result<usize, Error> {
+    let names = || names.iter().map(AsRef::as_ref);
+    let loose = |name: &str| avro_name(name).to_lowercase();
+    let mut alike = (names().enumerate()).filter(|(_, name)| loose(name) == loose(wanted));
+    let only = alike.next().filter(|_| alike.next().is_none());
+    let exact = names().position(|name| name == wanted);
+    exact.or(only.map(|(place, _)| place)).ok_or_else(|| {
+        let names = names().collect::<Vec<_>>().join(", ");
+        Error::target(format!(
+            "{key} names {wanted}, which is not among importQuery's columns: {names}"
+        ))
+    })
+}
+
+/// Whether a value may fit is known only row by row, but some pairs of types never do.
+fn check_fit(column: &Column, declared: &Type) -> Result<(), Error> {
+    let natural = column.kind()?;
+    let is_number = |kind: &Type| {
+        use Type::{Decimal, Double, Float, Int, Long};
+        matches!(kind, Int | Long | Float | Double | Decimal { .. })
+    };
+    let is_timestamp = |it| matches!(it, Meaning::Instant | Meaning::LocalDateTime);
+    let fits = match (natural, declared) {
+        (Type::Array(_), Type::Array(_)) => true,
+        (Type::Array(_), _) | (_, Type::Array(_)) => false,
+        (_, Type::String) | (Type::String, Type::Uuid | Type::Bytes) => true,
+        (Type::Time(_), Type::Long) | (Type::Boolean, Type::Int | Type::Long) => true,
+        (Type::Int | Type::Long, Type::Boolean) => true,
+        (Type::Time(one), Type::Time(other)) if is_timestamp(*one) => is_timestamp(*other),
+        (Type::String, _) if column.holds == Holds::Anything => true,
+        (Type::String, _) if column.holds == Holds::Numbers => is_number(declared),
+        _ => natural == declared || (is_number(natural) && is_number(declared)),
+    };
+    fits.then_some(()).ok_or_else(|| {
+        Error::target(format!(
+            "schema gives {} the type {declared}, but the column has the type {natural}",
+            column.name
+        ))
+    })
+}

@@ -1,0 +1,140 @@
+//! The connections that a run's splits take turns on, which all see the database at one moment.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures::future::{join_all, try_join_all};
+use tokio::sync::Semaphore;
+
+use super::literal::text;
+use super::locked;
+use super::session::{self, Session};
+use super::settings::Setup;
+use crate::dialect::Dialect;
+use crate::error::Error;
+
+type Sessions = Vec<Box<dyn Session>>;
+
+pub struct Snapshot {
+    idle: Mutex<Sessions>,
+    /// One for each idle session. It is closed when the last session is lost.
+    turns: Semaphore,
+    alive: AtomicUsize,
+}
+
+/// A session that is lost to the snapshot unless it is given back.
+pub struct Lease<'a> {
+    pub session: Box<dyn Session>,
+    loss: Loss<'a>,
+}
+
+struct Loss<'a>(&'a Snapshot);
+
+impl Snapshot {
+    /// Has as many of the `wanted` sessions as the server admits and can give one snapshot to.
+    pub async fn open(
+        setup: &Setup,
+        first: Box<dyn Session>,
+        wanted: usize,
+    ) -> Result<Self, Error> {
+        let can_share = match setup.dialect {
+            Dialect::Postgres => true,
+            Dialect::MySql => setup.query.table.is_some() && !setup.query.is_nested,
+            Dialect::Sqlite => false,
+        };
+        let wanted = match can_share || !setup.shares_snapshot {
+            true => wanted,
+            false => 1,
+        };
+        let more = join_all((1..wanted).map(|_| session::connect(&setup.database))).await;
+        let mut sessions: Sessions = [first]
+            .into_iter()
+            .chain(more.into_iter().flatten())
+            .collect();
+        match setup.dialect {
+            _ if !setup.shares_snapshot => {}
+            Dialect::Postgres => share_exported(&mut sessions).await?,
+            Dialect::MySql => share_under_lock(setup, &mut sessions).await?,
+            // Its snapshot is taken at the first read.
+            Dialect::Sqlite => each(&mut sessions, "BEGIN; SELECT 1 FROM sqlite_schema").await?,
+        }
+        Ok(Self {
+            turns: Semaphore::new(sessions.len()),
+            alive: sessions.len().into(),
+            idle: sessions.into(),
+        })
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.turns.is_closed()
+    }
+
+    /// `None` once every session is lost. Cancel-safe.
+    pub async fn lease(&self) -> Option<Lease<'_>> {
+        self.turns.acquire().await.ok()?.forget();
+        let loss = Loss(self);
+        let session = locked(&self.idle).pop()?;
+        Some(Lease { session, loss })
+    }
+}
+
+impl Lease<'_> {
+    pub fn give_back(self) {
+        let snapshot = self.loss.0;
+        std::mem::forget(self.loss);
+        locked(&snapshot.idle).push(self.session);
+        snapshot.turns.add_permits(1);
+    }
+}
+
+impl Drop for Loss<'_> {
+    fn drop(&mut self) {
+        if self.0.alive.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.0.turns.close();
+        }
+    }
+}
+
+async fn each(sessions: &mut [Box<dyn Session>], statement: &str) -> Result<(), Error> {
+    let all = sessions.iter_mut().map(|it| it.execute(statement));
+    try_join_all(all).await.map(drop)
+}
+
+async fn share_exported(sessions: &mut Sessions) -> Result<(), Error> {
+    each(sessions, "BEGIN ISOLATION LEVEL REPEATABLE READ").await?;
+    if let [leader, others @ ..] = &mut sessions[..]
+        && !others.is_empty()
+    {
+        let id = leader.column("SELECT pg_export_snapshot()").await?.concat();
+        let id = text(&id, Dialect::Postgres);
+        each(others, &format!("SET TRANSACTION SNAPSHOT {id}")).await?;
+    }
+    Ok(())
+}
+
+/// Snapshots that begin while nobody can write are alike. Without the lock, one session reads all.
+async fn share_under_lock(setup: &Setup, sessions: &mut Sessions) -> Result<(), Error> {
+    const BEGIN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
+    let Some(table) = setup.query.table.as_ref().filter(|_| sessions.len() > 1) else {
+        return each(sessions, BEGIN).await;
+    };
+    let together = async {
+        let mut locker = session::connect(&setup.database).await?;
+        // Only without autocommit does InnoDB wait for open transactions. Writers queue behind the
+        // request, so it must not wait long, nor outlast a host that freezes.
+        let limits = "SET autocommit = 0, innodb_table_locks = 1, lock_wait_timeout = 1, \
+                      innodb_lock_wait_timeout = 1, wait_timeout = 5";
+        locker.execute(limits).await?;
+        locker
+            .execute(&format!("LOCK TABLES {} READ", table.sql))
+            .await?;
+        each(sessions, BEGIN).await?;
+        locker.execute("UNLOCK TABLES").await
+    };
+    if let Err(error) = together.await {
+        tracing::info!("the splits are read in turn, as the table cannot be locked: {error}");
+        sessions.truncate(1);
+        each(sessions, BEGIN).await?;
+    }
+    Ok(())
+}
