@@ -100,7 +100,7 @@ unprivileged() {
   as_user=()
   ((EUID == 0)) || return 0
   chown -R nobody:nogroup "$work"
-  as_user=(setpriv --reuid nobody --regid nogroup --clear-groups env HOME="$work")
+  as_user=(setpriv --reuid nobody --regid nogroup --clear-groups env HOME="$work" TMPDIR="$work")
 }
 
 # take_certificates FOLDER: copies a server's PEM files into $work, where a server that drops root
