@@ -129,7 +129,12 @@ class JavaSource(JavaInstance):
     """A `QueryBatcher` source that exports a serialized query's matches when triggered."""
 
     def __init__(
-        self, folder: Path, pulsar: Pulsar, topic: str, settings: Mapping[str, object]
+        self,
+        folder: Path,
+        pulsar: Pulsar,
+        topic: str,
+        settings: Mapping[str, object],
+        name: str = "QueryBatcherSource",
     ) -> None:
         super().__init__(
             folder,
@@ -137,7 +142,7 @@ class JavaSource(JavaInstance):
             topic,
             componentType="SOURCE",
             processingGuarantees="ATLEAST_ONCE",
-            source=_connector("QueryBatcherSource", settings),
+            source=_connector(name, settings),
             sink={
                 "typeClassName": "[B",
                 "topic": topic,
