@@ -93,3 +93,15 @@ class SinkHistory:
     evictions: Sequence[Eviction] = ()
     # The spans in which a write that a killed or frozen host had begun could still land.
     unfenced: Sequence[tuple[float, float]] = ()
+
+
+@dataclass(frozen=True)
+class TableHistory:
+    # What the first table was given: what the second must take, and what it must refuse.
+    good: Sequence[Record]
+    bad: Sequence[Record]
+    # The second table at the end.
+    rows: Sequence[Record]
+    letters: Sequence[Message] = ()
+    glimpsed: Sequence[Message] = ()
+    aborted: Collection[Position] = ()

@@ -6,7 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from faults.history import Message, Position, Record, SinkHistory, SourceHistory, Write
+from faults.history import (
+    Message,
+    Position,
+    Record,
+    SinkHistory,
+    SourceHistory,
+    TableHistory,
+    Write,
+)
 
 RECOVERY_LIMIT = 30
 
@@ -94,6 +102,24 @@ def judge_sink(history: SinkHistory) -> Verdict:
     for key in sorted(lanes.keys() | history.writes.keys()):
         _judge_document(verdict, history, key, lanes[key], evictable)
     _judge_letters(verdict, bad, history.letters, evictable)
+    return verdict
+
+
+def judge_table(history: TableHistory) -> Verdict:
+    """Each good record is one row, and each bad one is one dead letter."""
+    verdict = Verdict()
+    _judge_visibility(verdict, history.letters, history.glimpsed, history.aborted)
+    rows = Counter(history.rows)
+    for record in history.good:
+        if (count := rows.pop(record, 0)) != 1:
+            verdict.find(Violation.DOUBLED if count else Violation.LOST, f"record {record.number}")
+    for record in rows:
+        verdict.find(Violation.INVENTED, record)
+    surplus = Counter(Record.decode(letter.value) for letter in history.letters)
+    surplus.subtract(history.bad)
+    for rejected, count in surplus.items():
+        if count:
+            verdict.find(Violation.DEAD_LETTERS, f"{count:+} for {rejected}")
     return verdict
 
 

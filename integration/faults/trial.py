@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faults import kinds
-from faults.flows import Evidence, Flow, Site, marklogic
+from faults.flows import Evidence, Flow, Site, marklogic, postgres
 from faults.judge import RECOVERY_LIMIT, Verdict, Violation, judge_recovery
 from faults.scene import Fault, Missed, Scene
 from faults.topics import Brokers
@@ -129,7 +129,8 @@ def _scene(brokers: Brokers, folder: Path) -> Iterator[Scene]:
         ]
         for host in hosts:
             stack.enter_context(host)
-        flows = marklogic.flows(Site(brokers, namespace, hosts[0]))
+        site = Site(brokers, namespace, hosts[0])
+        flows = [*marklogic.flows(site), postgres.Tables(site, "tables")]
         for flow in flows:
             stack.enter_context(flow).start()
         yield Scene(brokers, wire, hosts, namespaces, flows)

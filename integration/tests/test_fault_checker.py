@@ -5,8 +5,16 @@ from dataclasses import replace
 import pytest
 
 from faults import sabotage
-from faults.history import Eviction, Message, Record, SinkHistory, SourceHistory, Write
-from faults.judge import Allowance, Violation, judge_recovery, judge_sink, judge_source
+from faults.history import (
+    Eviction,
+    Message,
+    Record,
+    SinkHistory,
+    SourceHistory,
+    TableHistory,
+    Write,
+)
+from faults.judge import Allowance, Violation, judge_recovery, judge_sink, judge_source, judge_table
 from harness import REPOSITORY
 
 A0, B1, A2, A3 = STORED = [Record(number, key, "note") for number, key in enumerate("abaa")]
@@ -193,3 +201,20 @@ def test_a_sabotage_patch_still_applies(name, tmp_path):
     ]
     assert len(changed) == 1
     assert sabotage.expected(name) in (Violation.LOST, Violation.DOUBLED)
+
+
+@pytest.mark.parametrize(
+    ("rows", "letters", "expected"),
+    [
+        ([B1, A0], [A2], []),
+        ([A0], [A2], [Violation.LOST]),
+        ([A0, B1, A0], [A2], [Violation.DOUBLED]),
+        ([A0, B1, A3], [A2], [Violation.INVENTED]),
+        ([A0, B1], [], [Violation.DEAD_LETTERS]),
+        ([A0, B1], [A2, A2], [Violation.DEAD_LETTERS]),
+        ([A0, B1], [A2, A0], [Violation.DEAD_LETTERS]),
+    ],
+)
+def test_a_copied_table(rows, letters, expected):
+    history = TableHistory([A0, B1], [A2], rows, partition(*letters))
+    assert kinds(judge_table(history)) == expected

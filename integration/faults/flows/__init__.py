@@ -16,6 +16,10 @@ from harness import Connector, Host, Namespace
 # Keys come in groups and are never used again, so that an old version that lands last stays.
 KEYS_AT_ONCE = 3
 VERSIONS = 4
+EACH_SECOND = {
+    "discoveryTriggererClassName": "org.apache.pulsar.io.batchdiscovery.CronTriggerer",
+    "discoveryTriggererConfig": {"__CRON__": "* * * * * ?"},
+}
 
 
 class Target(Protocol):

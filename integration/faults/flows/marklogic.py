@@ -11,7 +11,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal
 
-from faults.flows import Evidence, Flow, Site
+from faults.flows import EACH_SECOND, Evidence, Flow, Site
 from faults.history import Position, Record, SinkHistory, SourceHistory, Write
 from faults.judge import Verdict, judge_sink, judge_source
 from faults.topics import Publisher, Tail, Topic
@@ -94,11 +94,7 @@ class Source(MarkLogicFlow):
         self.stored: list[Record] = []
         # Its backlog gives a quota that holds producers back something to object to.
         self.site.brokers.admin("PUT", f"{self.topic.name}/subscription/idle")
-        schedule = {
-            "discoveryTriggererClassName": "org.apache.pulsar.io.batchdiscovery.CronTriggerer",
-            "discoveryTriggererConfig": {"__CRON__": "* * * * * ?"},
-        }
-        flags = "--destination-topic-name", self.topic.name, "--batch-source-config", schedule
+        flags = "--destination-topic-name", self.topic.name, "--batch-source-config", EACH_SECOND
         self.create(self.prepare_query(), *flags)
         self.tail = self.enter_context(Tail(self.topic))
 
