@@ -209,10 +209,12 @@ def test_a_bad_record_is_a_dead_letter_alone(sinks, table):
     assert notes(table) == {"before": "n", "after": "n"}
 
 
-def test_a_misspelt_row_key_stalls_and_loses_nothing(sinks, table):
-    sink = sinks.sink(pulsar_keys(table) | {"rowKeyName": "Id"})
-    sink.publish([note("a", "n"), note("b", "n")])
-    assert "has no field Id" in sink.stalled()
+@pytest.mark.parametrize(("key", "schema"), [("rowKeyName", json_schema), ("qualifierNames", avro)])
+def test_a_misspelt_field_stalls_and_loses_nothing(sinks, table, java_client, key, schema):
+    sink = sinks.sink(pulsar_keys(table) | {key: "Typo"})
+    rows = [{"id": "a", "note": "n"}, {"id": "b", "note": "n"}]
+    java_client.publish(sink.topic, schema("Note", id="string", note="string"), rows)
+    assert "has no field Typo" in sink.stalled()
     sink("update", "--sink-config", pulsar_keys(table))
     wait_until(lambda: notes(table) == {"a": "n", "b": "n"}, "the rows")
 

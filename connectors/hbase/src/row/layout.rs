@@ -67,9 +67,13 @@ fn columns(mapping: &Mapping, schema: Option<&Schema>) -> Result<Vec<Column>, St
         (Selection::Named(names), _) => {
             let mut columns: Vec<Column> = Vec::new();
             for name in std::iter::once(&mapping.row_field).chain(names) {
-                // Older messages lack the fields that were added since.
-                let field = given.as_ref().and_then(|given| given.field(name));
-                let kind = field.map_or(Ok(Kind::Any), Field::storable_kind)?;
+                let kind = match &given {
+                    Some(given) => given
+                        .field(name)
+                        .ok_or_else(|| lacks(name))?
+                        .storable_kind()?,
+                    None => Kind::Any,
+                };
                 match columns.iter_mut().find(|known| known.name == *name) {
                     Some(known) => known.is_stored = true,
                     None => columns.push(column(name, kind, true)),
