@@ -8,7 +8,6 @@ use ml_pulsar_sdk::settings::{self, Setting, Value};
 /// Units of time, in nanoseconds.
 pub const MILLISECOND: i64 = 1_000_000;
 const DAY: i64 = 86_400_000 * MILLISECOND;
-const MAX_SCALE: u32 = 16_383;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -20,7 +19,7 @@ pub enum Kind {
     Text,
     Bytes,
     Decimal {
-        scale: u32,
+        scale: u16,
     },
     /// A count of `unit`, which messages give as a count of `given`.
     Time {
@@ -118,12 +117,9 @@ fn kind(schema: &Value) -> Option<Kind> {
         ("float", ..) => Kind::Float,
         ("double", ..) => Kind::Double,
         ("string" | "enum", ..) | ("fixed", "uuid", _) => Kind::Text,
-        ("bytes" | "fixed", "decimal", _) => {
-            let scale = u32::try_from(schema["scale"].as_u64().unwrap_or(0)).ok();
-            Kind::Decimal {
-                scale: scale.filter(|scale| *scale <= MAX_SCALE)?,
-            }
-        }
+        ("bytes" | "fixed", "decimal", _) => Kind::Decimal {
+            scale: schema["scale"].as_u64().unwrap_or(0).try_into().ok()?,
+        },
         ("bytes" | "fixed", "duration" | "big-decimal", _) => return None,
         ("bytes" | "fixed", ..) => Kind::Bytes,
         _ => return None,

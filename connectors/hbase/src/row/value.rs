@@ -1,15 +1,15 @@
 //! One value's bytes: numbers are big-endian, and text is UTF-8 without a length.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use jiff::tz::Offset;
-use jiff::{Timestamp, civil};
+use jiff::Timestamp;
+use jiff::civil::{DateTime, Time, datetime};
 use ml_pulsar_sdk::json::unquote;
-use num_bigint::BigInt;
+use ml_pulsar_sdk::rows::Decimal;
 
 use super::definition::Kind;
 
 /// Reading a number takes time that grows faster than its length.
-const MAX_DIGITS: usize = 20_000;
+const MAX_DIGITS: u16 = 20_000;
 
 impl Kind {
     /// Appends the bytes of a JSON value that is not null. `truth` is the byte for `true`.
@@ -24,7 +24,8 @@ impl Kind {
             Self::Double => bytes.extend(float::<f64>(&text)?.to_be_bytes()),
             Self::Text => bytes.extend_from_slice(text.as_bytes()),
             Self::Bytes => BASE64_STANDARD.decode_vec(&*text, bytes).ok()?,
-            Self::Decimal { scale } => bytes.extend(unscaled(&text, scale)?.to_signed_bytes_be()),
+            Self::Decimal { scale } => Decimal::parse(&text, MAX_DIGITS, scale)?
+                .with_bytes(|unscaled| bytes.extend(unscaled))?,
             Self::Time {
                 unit,
                 given,
@@ -80,33 +81,18 @@ fn float<F: std::str::FromStr + Copy + Into<f64>>(text: &str) -> Option<F> {
     (!overflows).then_some(number)
 }
 
-/// The digits of a number at this scale, unless that would round it.
-fn unscaled(text: &str, scale: u32) -> Option<BigInt> {
-    let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    if text.len() > MAX_DIGITS || text.contains('_') || fraction.starts_with(['+', '-']) {
-        return None;
-    }
-    let digits: BigInt = [whole, fraction].concat().parse().ok()?;
-    let shift = i64::from(scale) + i64::from(exponent.parse::<i16>().ok()?) - fraction.len() as i64;
-    let power = BigInt::from(10).pow(shift.unsigned_abs().try_into().ok()?);
-    match shift {
-        0.. => Some(digits * power),
-        _ => (&digits % &power == BigInt::ZERO).then(|| digits / power),
-    }
-}
-
 /// Since the epoch or midnight, from a count of `unit` or from ISO 8601. No offset means UTC.
 fn nanoseconds(text: &str, unit: i64) -> Option<i128> {
     if let Ok(count) = text.parse::<i64>() {
         return Some(i128::from(count) * i128::from(unit));
     }
-    let local = || Offset::UTC.to_timestamp(text.parse::<civil::DateTime>()?);
-    match text.parse::<Timestamp>().or_else(|_| local()) {
-        Ok(instant) => Some(instant.as_nanosecond()),
-        Err(_) => {
-            let time: civil::Time = text.parse().ok()?;
-            Some(time.duration_since(civil::Time::midnight()).as_nanos())
-        }
+    if let Ok(instant) = text.parse::<Timestamp>() {
+        return Some(instant.as_nanosecond());
     }
+    // A `Timestamp` does not reach 9999-12-31, which many tables use for "never".
+    let elapsed = match text.trim_end_matches('Z').parse::<DateTime>() {
+        Ok(civil) => civil.duration_since(datetime(1970, 1, 1, 0, 0, 0, 0)),
+        Err(_) => text.parse::<Time>().ok()?.duration_since(Time::midnight()),
+    };
+    Some(elapsed.as_nanos())
 }

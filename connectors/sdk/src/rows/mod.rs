@@ -12,6 +12,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 pub use self::cell::{Cell, put_float};
+pub use self::decimal::Decimal;
 pub use self::types::{Slot, Type};
 use crate::Schema;
 
