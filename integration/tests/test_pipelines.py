@@ -79,7 +79,7 @@ def test_every_row_arrives_across_host_kills_and_a_split(shop, host, namespace, 
     shop.add(1, ROWS)
     host.cli(*shop.create("--processing-guarantees", "EFFECTIVELY_ONCE"))
     # Small writes, so that the run is still under way at each mishap.
-    sink = Connector(host, "sinks", namespace, "orders")
+    sink = Connector(host, "sinks", namespace, "orders-hbase")
     sink("update", "--sink-config", {"batchSize": ROWS // 500, "concurrentWrites": 1})
     host.cli("pipelines", "trigger", *shop.identity)
 

@@ -1,4 +1,4 @@
-//! `pipelines`: a CDAP pipeline as a source and a sink of one name.
+//! `pipelines`: a CDAP pipeline as a source of its name, and a sink named after that.
 
 mod flags;
 
@@ -52,9 +52,23 @@ pub fn run(verb: PipelinesVerb, host: &ConnectionFlags, registry: &Registry) -> 
     }
 }
 
+/// A source and a sink cannot share a name.
+fn sink_name(pipeline: &str) -> String {
+    format!("{pipeline}-{SINK_TYPE}")
+}
+
+/// The pipeline's source or its sink.
+fn half(pipeline: &Identity, kind: Kind) -> Identity {
+    let mut half = pipeline.clone();
+    if kind == Kind::Sink {
+        half.name = half.name.as_deref().map(sink_name);
+    }
+    half
+}
+
 fn run_here(file: FileFlags, mut flags: RunFlags, registry: &Registry) -> Result<(), Error> {
     let pipeline = file.read()?;
-    let sink = format!("{}-{SINK_TYPE}", pipeline.name);
+    let sink = sink_name(&pipeline.name);
     let tubes = vec![
         Tube::source(&pipeline.name, &sink, pipeline.source, registry)?,
         Tube::sink(&sink, pipeline.sink, registry)?,
@@ -89,16 +103,17 @@ async fn create(flags: Create, sources: &Client, sinks: &Client) -> Result<(), E
     for (client, config) in halves {
         let kind = client.kind;
         if exists(&identity, client).await? {
+            let name = half(&identity, kind).name(kind)?;
             let taken = format!("the {kind} {name} already exists: give another --name");
             return Err(Error::usage(taken));
         }
-        let path = identity.path(kind, &["validate"])?;
+        let path = half(&identity, kind).path(kind, &["validate"])?;
         let checked = client.submit(Method::POST, &path, config, false).await;
         checked.map_err(|error| Error::Refused(format!("the {kind}: {error}")))?;
     }
     let mut made = Vec::new();
     for (client, config) in halves {
-        let path = identity.path(client.kind, &[])?;
+        let path = half(&identity, client.kind).path(client.kind, &[])?;
         let created = client.submit(Method::POST, &path, config, false).await;
         // Without an answer, it may have been made all the same.
         if !matches!(created, Err(Error::Refused(_))) {
@@ -110,7 +125,8 @@ async fn create(flags: Create, sources: &Client, sinks: &Client) -> Result<(), E
         }
     }
     print::line(&format!(
-        "Created the source and the sink {name}, joined by {topic}"
+        "Created the source {name} and the sink {}, joined by {topic}",
+        sink_name(&name.to_string())
     ))
 }
 
@@ -136,9 +152,11 @@ async fn delete(identity: &Identity, clients: [&Client; 2]) -> Result<(), Error>
     for (client, connector) in clients.into_iter().zip([SOURCE_TYPE, SINK_TYPE]) {
         let kind = client.kind;
         if exists(identity, client).await? {
-            let config: Value = client.get(&identity.path(kind, &[])?).await?;
+            let config: Value = client.get(&half(identity, kind).path(kind, &[])?).await?;
             if config["archive"] != format!("builtin://{connector}") {
-                return Err(Error::usage(format!("the {kind} {name} is no pipeline's")));
+                return Err(Error::usage(format!(
+                    "the {kind} of {name} is no pipeline's"
+                )));
             }
             found.push(client);
         }
@@ -156,17 +174,17 @@ async fn exists(identity: &Identity, client: &Client) -> Result<bool, Error> {
     let names: Vec<String> = client
         .get(&identity.scope.parts().map(String::from))
         .await?;
-    Ok(names.contains(&identity.name(client.kind)?.name))
+    Ok(names.contains(&half(identity, client.kind).name(client.kind)?.name))
 }
 
 async fn remove(identity: &Identity, client: &Client) -> Result<(), Error> {
-    let path = identity.path(client.kind, &[])?;
+    let path = half(identity, client.kind).path(client.kind, &[])?;
     client.send(Method::DELETE, &path, |request| request).await
 }
 
 /// Waits until the sink has no backlog.
 async fn drain(identity: &Identity, sinks: &Client) -> Result<(), Error> {
-    let path = |route: &[&str]| identity.path(Kind::Sink, route);
+    let path = |route: &[&str]| half(identity, Kind::Sink).path(Kind::Sink, route);
     let mut last_cause = Value::Null;
     loop {
         let offsets: Value = sinks.get(&path(&["offsets"])?).await?;
