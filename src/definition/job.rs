@@ -193,6 +193,7 @@ impl Definition {
             transforms: connect::read(self.kind, self.get("configs"), findings),
             schema_type: self.schema_type(),
             destination: destination?,
+            encloses_destinations: false,
             compression: match producer["compressionType"].as_str() {
                 Some("NONE") => Compression::None,
                 Some("ZLIB") => Compression::Zlib,

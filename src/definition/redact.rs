@@ -125,6 +125,10 @@ impl Sink for Redacted<dyn Sink> {
         self.0.claim(owner).await.map_err(|f| self.fault(&f))
     }
 
+    async fn resume(&self, owner: &Owner) -> Result<(), Fault> {
+        self.0.resume(owner).await.map_err(|f| self.fault(&f))
+    }
+
     fn identify(&self, record: &Record, origin: &Origin) -> Result<String, String> {
         self.0
             .identify(record, origin)

@@ -69,6 +69,8 @@ pub enum Topics {
 #[derive(Clone, Debug)]
 pub struct SourceFlow {
     pub destination: TopicName,
+    /// Whether every record goes there, with any destination of its own as a property.
+    pub encloses_destinations: bool,
     pub compression: Compression,
     pub batching: Batching,
     /// Without one, the source runs once at its start and then when triggered.

@@ -44,6 +44,12 @@ pub trait Sink: Send + Sync {
         Ok(None)
     }
 
+    /// Takes the place of [`claim`](Self::claim) under the other guarantees, for a sink that names
+    /// what it writes after its owner or has a predecessor's work to finish.
+    async fn resume(&self, _owner: &Owner) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Names what the record writes to, such as a document's URI, or says why it is rejected.
     ///
     /// Records with one identity are written in order, and never in the same batch or side by side.

@@ -1,13 +1,11 @@
 //! How tubes are doing: a line for each while they run, and a summary when they have ended.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 
-use crate::cli::error::Error;
-use crate::cli::print;
 use crate::control::Gauge;
 use crate::definition::Kind;
 use crate::runtime::{Report, State};
@@ -71,8 +69,9 @@ impl<'a> Display<'a> {
         }
     }
 
-    pub fn summarize(&self, failures: &[(String, String)], stopped: bool) -> Result<(), Error> {
-        let mut written = 0;
+    /// On stderr, since a sink may print its records.
+    pub fn summarize(&self, failures: &[(String, String)], stopped: bool) {
+        let (mut written, mut lines) = (0, String::new());
         for gauge in self.gauges {
             let report = gauge.monitor.report();
             let mut line = format!("{}  {}", self.padded(&gauge.name), counts(gauge, &report));
@@ -89,7 +88,7 @@ impl<'a> Display<'a> {
             } else if report.next_run.is_none() && ended.is_some_and(|at| at < self.began_at) {
                 line += "; it had finished before, and --again makes a new run";
             }
-            print::line(&line)?;
+            lines += &format!("{line}\n");
             if gauge.kind == Kind::Sink {
                 written += report.written;
             }
@@ -107,7 +106,7 @@ impl<'a> Display<'a> {
                 HumanCount((written as f64 / seconds) as u64)
             ),
         };
-        print::line(&format!("{outcome} after {seconds:.1} s{rate}"))
+        _ = writeln!(io::stderr(), "{lines}{outcome} after {seconds:.1} s{rate}");
     }
 
     fn padded(&self, name: &str) -> String {

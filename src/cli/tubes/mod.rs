@@ -92,12 +92,12 @@ pub fn run_tubes(Files { tubes, mut runtime }: Files, flags: &RunFlags) -> Resul
             failures = tubes.run(&stop) => failures,
             never = display.follow() => never,
         };
-        let printed = display.summarize(&failures, stop.is_cancelled());
+        display.summarize(&failures, stop.is_cancelled());
         let failures = failures
             .iter()
             .map(|(name, cause)| format!("{name} failed: {cause}"));
         match failures.collect::<Vec<_>>().join("; ") {
-            none if none.is_empty() => printed,
+            none if none.is_empty() => Ok(()),
             failures => Err(Error::TubesFailed(failures)),
         }
     })

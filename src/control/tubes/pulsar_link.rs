@@ -51,6 +51,7 @@ impl PulsarLink {
                 receiver_queue: None,
             },
             start_at: StartAt::Earliest,
+            unpacks_destinations: true,
             complete: CancellationToken::new(),
         };
         let tube = SourceTube {
@@ -98,6 +99,7 @@ impl Publishers {
             parallelism: supply.parallelism,
             flow: Flow::Source(SourceFlow {
                 destination: self.topic.clone(),
+                encloses_destinations: true,
                 ..supply.flow.clone()
             }),
         };
@@ -107,8 +109,8 @@ impl Publishers {
         let deployment = self.topics.deployment(incarnation, job);
         let plugin = Plugin::Source(supply.source.clone());
         let preparing = async {
-            self.subscription.establish().await?;
             prepare(&self.topics, &deployment, &plugin).await?;
+            self.subscription.establish().await?;
             Ok::<_, Error>(deployment.runs().await?)
         };
         let Some(runs) = stop.run_until_cancelled(preparing).await.transpose()? else {

@@ -106,7 +106,8 @@ fn translate(mut written: Map) -> Result<Map, String> {
     Ok(config)
 }
 
-fn take(config: &mut Map, key: &str) -> Result<Option<Value>, String> {
+/// Takes a key out in each of its spellings, and gives its value unless that is blank.
+pub fn take(config: &mut Map, key: &str) -> Result<Option<Value>, String> {
     let mut values = Vec::new();
     config.retain(|written, value| {
         let is_it = written.trim().eq_ignore_ascii_case(key);

@@ -1,10 +1,11 @@
 //! Finds the native twin of a tube's class.
 
-use ml_pulsar_sdk::settings::Setting;
+use ml_pulsar_sdk::settings::{Setting, is_given};
 use serde_json::{Value, json};
 
 use super::settings::read_subscription;
 use super::{Role, Tube, full_name};
+use crate::definition::connect::file::take;
 use crate::definition::fields::{Shape, field};
 use crate::definition::invalid::Findings;
 use crate::definition::{Invalid, Kind, Map, Registry, intake};
@@ -46,8 +47,15 @@ impl Described {
                 registry = registry.with(PULSAR_SINK);
                 of_type(PULSAR_SINK.name, self.config)
             }
-            (Some("example.file.FileSource"), Kind::Source)
-            | (Some("example.file.FileSink"), Kind::Sink) => of_type("file", self.config),
+            (Some("example.file.FileSource"), Kind::Source) => of_type("file", self.config),
+            (Some("example.file.FileSink"), Kind::Sink) => {
+                let mut config = self.config;
+                // ConTube's empties its file at every start. This one does so at its first.
+                if !is_given(&config, "truncate") {
+                    config.insert("truncate".into(), true.into());
+                }
+                of_type("file", config)
+            }
             (Some("pulsar.connect.source.PulsarConnectSourceTube"), Kind::Source)
             | (Some("pulsar.connect.sink.PulsarConnectSinkTube"), Kind::Sink) => {
                 pulsar_io(self.config, findings)
@@ -110,18 +118,17 @@ fn kafka_connect(
     findings: &mut Findings,
 ) -> Result<&'static str, Invalid> {
     let mut take = |key: &str| {
-        let written = config
-            .keys()
-            .find(|it| it.trim().eq_ignore_ascii_case(key))?
-            .clone();
-        String::parse(&config.shift_remove(&written)?)
-            .ok()
-            .filter(|it| !it.is_empty())
+        let value = take(config, key).map_err(Invalid::new)?;
+        Ok::<_, Invalid>(value.and_then(|it| String::parse(&it).ok()))
     };
-    if take("offset.storage.file.filename").is_some() {
+    if take("offset.storage.file.filename")?.is_some() {
         findings.notice("offset.storage.file.filename has no effect: see stateDirectory");
     }
-    let classes = ["kafkaConnectorSourceClass", "connector.class", "task.class"].map(take);
+    let classes = [
+        take("kafkaConnectorSourceClass")?,
+        take("connector.class")?,
+        take("task.class")?,
+    ];
     let class = classes.into_iter().flatten().next();
     let class =
         class.ok_or_else(|| Invalid::new("kafkaConnectorSourceClass or task.class is required"))?;

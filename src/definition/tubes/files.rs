@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::classes::{Described, within_contube};
 use super::{Role, RuntimeSettings, Tube};
+use crate::definition::connect::file::take;
 use crate::definition::fields::{Shape, Spec, field};
 use crate::definition::file::read_with;
 use crate::definition::invalid::Findings;
@@ -109,17 +110,9 @@ fn is_runtime(document: &Map) -> bool {
 
 /// Takes ConTube's own keys out of a runtime file, and gives what each `type` of a tube means.
 fn take_tube_types(runtime: &mut Map) -> Result<BTreeMap<String, Kind>, Invalid> {
-    let mut take = |key: &str| {
-        let written = runtime
-            .keys()
-            .find(|it| it.trim().eq_ignore_ascii_case(key))?
-            .clone();
-        runtime
-            .shift_remove(&written)
-            .filter(|value| !value.is_null())
-    };
+    let mut take = |key: &str| take(runtime, key).map_err(Invalid::new);
     let class_of = |value: &Value| within_contube(value.as_str()?.trim()).map(str::to_owned);
-    if take("conType").is_some_and(|it| class_of(&it).as_deref() != Some("runtime.MemoryCon")) {
+    if take("conType")?.is_some_and(|it| class_of(&it).as_deref() != Some("runtime.MemoryCon")) {
         return Err(Invalid::new(
             "conType must be com.zikeyang.contube.runtime.MemoryCon; for a Pulsar topic, set link",
         ));
@@ -127,7 +120,7 @@ fn take_tube_types(runtime: &mut Map) -> Result<BTreeMap<String, Kind>, Invalid>
     let mut types = BTreeMap::from([Kind::Sink, Kind::Source].map(|it| (it.to_string(), it)));
     let unknown =
         || Invalid::new("tubeType must list names, each with the class SourceTube or SinkTube");
-    let listed = take("tubeType").unwrap_or(Value::Array(Vec::new()));
+    let listed = take("tubeType")?.unwrap_or(Value::Array(Vec::new()));
     for entry in listed.as_array().ok_or_else(unknown)? {
         let kind = match class_of(&entry["class"]).as_deref() {
             Some("runtime.SourceTube") => Kind::Source,

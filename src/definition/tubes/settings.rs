@@ -129,6 +129,7 @@ pub fn read_subscription(config: Map) -> Result<(Subscription, Vec<String>), Inv
             InitialPosition::Latest => StartAt::Latest,
             InitialPosition::Earliest => StartAt::Earliest,
         },
+        unpacks_destinations: false,
         complete: CancellationToken::new(),
     };
     Ok((subscription, findings.finish()?))

@@ -164,8 +164,14 @@ impl Runner<'_> {
         let opening = async {
             let (dead_letters, journal) = self.open_dead_letters(&session).await?;
             // After the takeover, so that no predecessor moves a stored position unnoticed.
-            let owner = journal.as_ref().map(|journal| &journal.owner);
-            let stored_position = monitor.insist(|| sink::open(sink, owner)).await;
+            let unclaimed = Owner {
+                name: deployment.job.name.clone(),
+                incarnation: deployment.incarnation,
+                epoch: 0,
+            };
+            let owner = journal.as_ref().map_or(&unclaimed, |it| &it.owner);
+            let opening = || sink::open(sink, owner, deployment.job.guarantee);
+            let stored_position = monitor.insist(opening).await;
             let pulse = Pulse::take();
             let partitions = share.partitions(&session, flow).await?;
             let consumer = deployment.subscribe(flow, &partitions).await?;
@@ -249,6 +255,7 @@ impl Runner<'_> {
                 &flow.transforms,
                 flow.destination.as_str(),
             ),
+            encloses_destinations: flow.encloses_destinations,
             on_error: flow.transforms.on_error,
             parallelism: job.parallelism,
             orders: instance.orders.clone(),

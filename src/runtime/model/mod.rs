@@ -4,6 +4,7 @@
 mod cluster;
 mod sink_runs;
 mod source_runs;
+mod tube_runs;
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};

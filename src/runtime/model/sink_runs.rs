@@ -46,6 +46,21 @@ fn good_numbers() -> impl Iterator<Item = u64> {
     (0..RECORDS).filter(|&number| !is_bad(number))
 }
 
+pub fn flow() -> SinkFlow {
+    SinkFlow {
+        inputs: Vec::new(),
+        subscription: String::new(),
+        sharing: Sharing::Exclusive,
+        start_at: StartAt::Earliest,
+        receiver_queue: None,
+        dead_letter_topic: "letters".parse().unwrap(),
+        max_retries: None,
+        retry_delay: None,
+        write_timeout: None,
+        transforms: Default::default(),
+    }
+}
+
 struct Target {
     chance: Chance,
     repeats: Repeats,
@@ -193,18 +208,7 @@ async fn attempt(
     let setup = Setup {
         name: "model",
         guarantee,
-        flow: &SinkFlow {
-            inputs: Vec::new(),
-            subscription: String::new(),
-            sharing: Sharing::Exclusive,
-            start_at: StartAt::Earliest,
-            receiver_queue: None,
-            dead_letter_topic: "letters".parse().unwrap(),
-            max_retries: None,
-            retry_delay: None,
-            write_timeout: None,
-            transforms: Default::default(),
-        },
+        flow: &flow(),
         sink: target,
         stored_position: stored_position.as_deref(),
         monitor: &Monitor::default(),

@@ -82,6 +82,7 @@ async fn attempt(cluster: Cluster, chance: Chance, guarantee: Guarantee) -> Resu
         schedule: None,
         encoder: Encoder::new(SchemaType::Bytes, &transforms, "numbers"),
         on_error: transforms.on_error,
+        encloses_destinations: false,
         parallelism: 1,
         orders: watch::channel(Orders::default()).1,
         monitor: &monitor,

@@ -58,10 +58,15 @@ pub(super) struct Recovered {
 }
 
 /// Opens a sink, and claims it if it stores its position. Returns that position.
-pub(super) async fn open(sink: &dyn Sink, owner: Option<&Owner>) -> Result<Option<Vec<u8>>, Fault> {
+pub(super) async fn open(
+    sink: &dyn Sink,
+    owner: &Owner,
+    guarantee: Guarantee,
+) -> Result<Option<Vec<u8>>, Fault> {
     sink.open().await?;
-    match owner {
-        Some(owner) if sink.repeats() == Repeats::StoresPosition => sink.claim(owner).await,
+    match (sink.repeats(), guarantee) {
+        (Repeats::StoresPosition, Guarantee::EffectivelyOnce) => sink.claim(owner).await,
+        (Repeats::StoresPosition, _) => sink.resume(owner).await.map(|()| None),
         _ => Ok(None),
     }
 }

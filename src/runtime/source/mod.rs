@@ -22,6 +22,7 @@ use super::encode::Encoder;
 use super::monitor::Side;
 use super::ports::Output;
 use super::transform::OnError;
+use super::tube::destination;
 use super::{Error, Guarantee, Monitor, Orders, RunOutcome, Schedule};
 use crate::broker;
 
@@ -42,6 +43,7 @@ pub(super) struct Driver<'a> {
     pub guarantee: Guarantee,
     pub schedule: Option<&'a Schedule>,
     pub encoder: Encoder<'a>,
+    pub encloses_destinations: bool,
     pub on_error: OnError,
     /// Above 1, it replaces the source's own number of concurrent splits.
     pub parallelism: u32,
@@ -192,6 +194,9 @@ impl Driver<'_> {
             self.monitor.stall(Side::Target, &cause);
             self.stop.cancelled().await;
             return Ok(0);
+        }
+        if self.encloses_destinations {
+            records.iter_mut().for_each(destination::enclose);
         }
         // Before the position moves, and without leaving records to be published again at each try.
         for alike in records.chunk_by(|one, next| one.schema == next.schema) {

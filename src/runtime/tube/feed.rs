@@ -1,12 +1,11 @@
 //! The output of a source that is joined to a sink.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use jiff::Timestamp;
 use ml_pulsar_sdk::Record;
 use serde_json::Value;
 
+use super::destination::in_memory;
 use super::link::{Sender, delivery};
 use super::store::{Mark, Store};
 use crate::broker::TopicName;
@@ -22,7 +21,7 @@ pub struct Feed<'a> {
     source: &'a str,
     connector: &'a str,
     /// That of records without a destination.
-    topic: Arc<str>,
+    topic: &'a TopicName,
     store: &'a Store,
     link: Sender,
     /// Under `EFFECTIVELY_ONCE`, the records that wait for their commit.
@@ -33,7 +32,7 @@ pub struct Feed<'a> {
 impl<'a> Feed<'a> {
     pub fn new(
         (source, connector): (&'a str, &'a str),
-        topic: &TopicName,
+        topic: &'a TopicName,
         guarantee: Guarantee,
         store: &'a Store,
         link: Sender,
@@ -41,7 +40,7 @@ impl<'a> Feed<'a> {
         Self {
             source,
             connector,
-            topic: topic.as_str().into(),
+            topic,
             store,
             link,
             held: (guarantee == Guarantee::EffectivelyOnce).then(Vec::new),
@@ -54,7 +53,10 @@ impl<'a> Feed<'a> {
         let now = Timestamp::now().as_millisecond().unsigned_abs();
         let (mut records, mut deliveries) = (page.into_iter(), Vec::new());
         while let Some(first) = records.as_slice().first() {
-            let origin = self.store.next_origin(self.topic_of(first));
+            let destination = first.destination.as_deref().map(String::as_str);
+            let origin = self
+                .store
+                .next_origin(in_memory(self.topic.as_str(), destination));
             let count = count_alike(first, records.as_slice());
             let alike = records.by_ref().take(count).map(|record| Record {
                 destination: None,
@@ -63,17 +65,6 @@ impl<'a> Feed<'a> {
             deliveries.push(delivery(origin, now, alike));
         }
         deliveries
-    }
-
-    /// A destination is named as a topic would be, though no broker has to accept it.
-    fn topic_of(&self, record: &Record) -> Arc<str> {
-        match record.destination.as_deref() {
-            Some(name) => match name.parse::<TopicName>() {
-                Ok(topic) => topic.as_str().into(),
-                Err(_) => name.as_str().into(),
-            },
-            None => self.topic.clone(),
-        }
     }
 }
 

@@ -129,10 +129,9 @@ impl Run<'_> {
         let (opened, give_up) = (CancellationToken::new(), CancellationToken::new());
         let (has_opened, gives_up, stopping) = (opened.clone(), give_up.clone(), stop.clone());
         let writing = joint.apart(&joint.sink.name, async move {
-            let owner = (guarantee == Guarantee::EffectivelyOnce).then_some(owner);
             let opening = tube
                 .monitor
-                .insist(|| sink::open(&*tube.sink, owner.as_ref()));
+                .insist(|| sink::open(&*tube.sink, &owner, guarantee));
             let Some(stored_position) = stopping.run_until_cancelled(opening).await else {
                 return Ok(());
             };
@@ -144,7 +143,7 @@ impl Run<'_> {
                 sink: &*tube.sink,
                 stored_position: stored_position.as_deref(),
                 monitor: &tube.monitor,
-                journal: owner.map(|owner| sink::Recovered {
+                journal: (guarantee == Guarantee::EffectivelyOnce).then(|| sink::Recovered {
                     checkpoint: sink::Checkpoint::default(),
                     owner,
                 }),
@@ -276,6 +275,7 @@ impl Reader {
                 &flow.transforms,
                 flow.destination.as_str(),
             ),
+            encloses_destinations: flow.encloses_destinations,
             on_error: flow.transforms.on_error,
             parallelism: supply.parallelism,
             orders,

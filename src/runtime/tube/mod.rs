@@ -7,6 +7,7 @@
 //! `EFFECTIVELY_ONCE` the sink sees nothing that is not in the `spool`, and after a crash it gets
 //! those very records, under the same origins, before any source reads on.
 
+pub(super) mod destination;
 mod disk;
 mod feed;
 mod joint;

@@ -137,6 +137,16 @@ impl Appender {
         Ok((ticket, Some(position).filter(|it| !it.is_empty())))
     }
 
+    /// Tells a new sink from a restarted one, under a guarantee that makes no claim.
+    pub fn introduce(self, owner: &Owner) -> Result<(), Error> {
+        let incarnation = owner.incarnation.to_string();
+        let is_same = |it: &Writer| it.name == owner.name && it.incarnation == incarnation;
+        match self.state.writers.iter().any(is_same) {
+            true => Ok(()),
+            false => self.claim(owner).map(drop),
+        }
+    }
+
     pub fn append(mut self, lines: &[u8], mark: Option<Mark>) -> Result<(), Error> {
         let is_held = |mark: &Mark| self.state.writers.iter().any(|it| it.ticket == mark.ticket);
         if !mark.as_ref().is_none_or(is_held) {

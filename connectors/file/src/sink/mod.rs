@@ -69,6 +69,11 @@ impl Sink for FileSink {
         Ok(position)
     }
 
+    async fn resume(&self, owner: &Owner) -> Result<(), Fault> {
+        let (settings, owner) = (self.settings.clone(), owner.clone());
+        Ok(off_thread(move || Appender::lock(&settings)?.introduce(&owner)).await?)
+    }
+
     fn identify(&self, _: &Record, _: &Origin) -> Result<String, String> {
         Ok(String::new())
     }

@@ -1,5 +1,6 @@
 //! The two tubes that reach Pulsar as a plain client does, with no admin rights and no journal.
 
+mod relay;
 mod sink;
 mod source;
 

@@ -1,4 +1,4 @@
-//! The source tube that reads a subscription, and acknowledges what the sink has confirmed.
+//! The source tube that reads a subscription.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -6,11 +6,11 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::relay::Relay;
 use crate::broker::{
     self, Client, Consumer, ConsumerSettings, Session, Sharing, StartAt, TopicName,
 };
 use crate::runtime::monitor::Side;
-use crate::runtime::ports::{Delivery, Input};
 use crate::runtime::pulsar::{TopicInput, changed, partitions_of};
 use crate::runtime::pulse::Pulse;
 use crate::runtime::tube::link::Sender;
@@ -24,6 +24,8 @@ pub struct Subscription {
     pub topics: Vec<Topics>,
     pub consumer: ConsumerSettings,
     pub start_at: StartAt,
+    /// Whether the topic is a link, whose records carry their destinations.
+    pub unpacks_destinations: bool,
     /// Once this is cancelled nothing more is published, and the tube ends with its backlog.
     pub complete: CancellationToken,
 }
@@ -45,14 +47,11 @@ impl Subscription {
 
     /// Makes the subscription, so that the topic keeps what is published before it is read.
     pub async fn establish(&self) -> Result<(), Error> {
-        let session = self.client.session();
-        self.create_topics(&session).await?;
-        let partitions = partitions_of(&session, &self.topics).await?;
-        for partition in partitions {
-            match self.subscribe(&[partition], self.start_at).await {
-                Err(broker::Error::ConsumerBusy { .. }) => {}
-                consumer => consumer?.close().await?,
-            }
+        let (admin, name) = (self.client.admin(), &self.consumer.subscription);
+        for partition in partitions_of(&self.client.session(), &self.topics).await? {
+            admin
+                .create_subscription(&partition, name, self.start_at, &Default::default())
+                .await?;
         }
         Ok(())
     }
@@ -70,6 +69,7 @@ impl Subscription {
             let mut relay = Relay {
                 link: link.another(),
                 acknowledges_first: guarantee == Guarantee::AtMostOnce,
+                unpacks_destinations: self.unpacks_destinations,
                 unconfirmed: VecDeque::new(),
                 monitor,
             };
@@ -123,7 +123,8 @@ impl Subscription {
             }
         };
         let ending = relay.run(&mut input, until).await?;
-        input.close().await.map(|()| ending)
+        input.close().await?;
+        Ok(ending.unwrap_or(Ending::Drained))
     }
 
     /// Has the broker create the topics that are missing, as it does for any client.
@@ -171,68 +172,4 @@ enum Ending {
     /// To stop, or to start again with other partitions.
     Drained,
     Complete,
-}
-
-/// Carries the deliveries of one consumer to the sink.
-struct Relay<'a> {
-    link: Sender,
-    acknowledges_first: bool,
-    /// How many records are in each delivery that the sink has yet to confirm.
-    unconfirmed: VecDeque<usize>,
-    monitor: &'a Monitor,
-}
-
-impl Relay<'_> {
-    async fn run(
-        &mut self,
-        input: &mut TopicInput,
-        until: impl Future<Output = Result<Ending, Error>>,
-    ) -> Result<Ending, Error> {
-        let mut until = std::pin::pin!(until);
-        let ending = loop {
-            tokio::select! {
-                biased;
-                ending = &mut until => break ending?,
-                confirmed = self.link.confirmed_reaches(self.settled() + 1) => {
-                    self.settle(input, confirmed?).await?;
-                }
-                deliveries = input.receive() => match deliveries? {
-                    none if none.is_empty() => break Ending::Drained,
-                    deliveries => self.forward(input, deliveries).await?,
-                },
-            }
-        };
-        self.link.all_confirmed().await?;
-        self.settle(input, self.link.sent()).await?;
-        Ok(ending)
-    }
-
-    fn settled(&self) -> usize {
-        self.link.sent() - self.unconfirmed.len()
-    }
-
-    async fn forward(
-        &mut self,
-        input: &mut TopicInput,
-        deliveries: Vec<Delivery>,
-    ) -> Result<(), Error> {
-        input.check_held()?;
-        if self.acknowledges_first {
-            input.acknowledge_confirmed(deliveries.len()).await?;
-        }
-        let sizes = || deliveries.iter().map(|delivery| delivery.messages.len());
-        self.monitor.count_received(sizes().sum());
-        self.unconfirmed.extend(sizes());
-        self.link.send(deliveries).await
-    }
-
-    async fn settle(&mut self, input: &mut TopicInput, confirmed: usize) -> Result<(), Error> {
-        let count = confirmed - self.settled();
-        let records: usize = self.unconfirmed.drain(..count).sum();
-        self.monitor.edit(|report| report.written += records as u64);
-        match self.acknowledges_first {
-            true => Ok(()),
-            false => input.acknowledge(count).await,
-        }
-    }
 }

@@ -1,0 +1,67 @@
+"""`ml-pulsar tubes run`, on tube files that a test gives as dicts."""
+
+import json
+import random
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from harness.cli import command_line
+from harness.process import Process
+
+Document = Mapping[str, Any]
+
+
+def source(kind: str, config: Document, name: str = "in", **more: object) -> dict[str, Any]:
+    """`kind` is a class or a connector type. It feeds `out` unless `sinkTubeName` is given."""
+    tube = {"name": name, "type": "source", "class": kind, "sinkTubeName": "out"}
+    return {**tube, "config": dict(config), **more}
+
+
+def sink(kind: str, config: Document, name: str = "out", **more: object) -> dict[str, Any]:
+    return {"name": name, "type": "sink", "class": kind, "config": dict(config), **more}
+
+
+class Tubes(Process):
+    """Runs in `folder`, which holds its tube files and its state. Text is written as it is."""
+
+    def __init__(self, folder: Path, files: Iterable[Document | str], *flags: object) -> None:
+        super().__init__(command_line("tubes", "run", "tubes", *flags), folder)
+        (folder / "tubes").mkdir(exist_ok=True)
+        for number, file in enumerate(files):
+            text = file if isinstance(file, str) else json.dumps(file)
+            (folder / "tubes" / f"{number}.yaml").write_bytes(text.encode())
+
+    def finish(self, code: int = 0, timeout: float = 60) -> str:
+        """Runs it until it ends with this exit code, and returns what that run printed."""
+        before = len(self.log) if self.log_file.exists() else 0
+        try:
+            assert self.start(wait=False).wait(timeout) == code, self.log[before:]
+        finally:
+            self.kill()
+        return self.log[before:]
+
+    def finish_through_kills(
+        self, progress: Callable[[], object], least_kills: int = 3, growth: float = 1.5
+    ) -> None:
+        """Kills each run after `progress` has changed, later and later, until one ends."""
+        chance, kills = random.Random(7), 0
+        while True:
+            before, deadline = progress(), time.monotonic() + 60
+            try:
+                self.start(wait=False)
+                while self.running and progress() == before:
+                    assert time.monotonic() < deadline, self.log
+                    time.sleep(0.002)
+                time.sleep(chance.uniform(0, 0.03 * growth**kills))
+            finally:
+                self.kill()
+            if self.wait() >= 0:
+                break
+            kills += 1
+        assert self.wait() == 0 and kills >= least_kills, f"after {kills} kills: {self.log}"
+
+    def dead_letters(self, sink: str = "out") -> list[Any]:
+        path = self.folder / ".ml-pulsar" / sink / "dead-letters.jsonl"
+        return [json.loads(line) for line in path.read_bytes().splitlines()]
