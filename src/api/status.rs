@@ -67,6 +67,7 @@ pub fn describe_instance(kind: Kind, instance: &InstanceStatus) -> Value {
         "lastReceivedTime": report.last_received.map_or(0, |time| time.as_millisecond()),
         "workerId": instance.host.as_deref().unwrap_or_default(),
         "state": state_name(&report.state),
+        "finished": (kind == Kind::Source).then(|| report.is_finished()),
         "stalledSince": stalled_since,
         "numDeadLetters": report.dead_letters,
         "numRetries": report.retries,

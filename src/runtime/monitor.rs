@@ -54,6 +54,14 @@ impl Report {
     }
 }
 
+impl Report {
+    /// Whether it is a source that has read to its end, and that only a trigger will run again.
+    pub fn is_finished(&self) -> bool {
+        let outcome = self.run.as_ref().map(|run| run.outcome);
+        outcome == Some(RunOutcome::Completed) && self.next_run.is_none()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase")]
 pub enum State {

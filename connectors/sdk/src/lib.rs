@@ -12,6 +12,7 @@ mod fault;
 mod file;
 pub mod http;
 pub mod json;
+pub mod position;
 mod record;
 pub mod rows;
 mod schema;

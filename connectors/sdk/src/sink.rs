@@ -77,7 +77,8 @@ pub enum Repeats {
     /// The second write replaces the first.
     Overwrite,
     /// The sink stores [`Batch::progress`] with each batch, atomically, and gets one batch at a
-    /// time. A write stores all of its batch or none of it.
+    /// time. A write stores all of its batch or none of it, unless it ends in a fault or a crash
+    /// and the next claim accounts for the part that landed, by a [`Trail`](crate::position::Trail).
     StoresPosition,
     /// Nothing, for this reason. Such a sink cannot be `EFFECTIVELY_ONCE`.
     Duplicate(String),

@@ -5,7 +5,6 @@
 
 mod checkpoint;
 mod outbox;
-mod position;
 mod preparation;
 mod queue;
 #[cfg(test)]
@@ -19,6 +18,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
+use ml_pulsar_sdk::position::Position;
 use ml_pulsar_sdk::sink::{Batch, Outcome, Owner, Progress, Repeats};
 use ml_pulsar_sdk::{Fault, Sink};
 use tokio::time::{Instant, sleep_until};
@@ -26,7 +26,6 @@ use tokio_util::sync::CancellationToken;
 
 pub(super) use self::checkpoint::{Checkpoint, REMEMBERED_LETTERS};
 use self::outbox::Outbox;
-use self::position::Position;
 use self::queue::{Parcel, Queue};
 pub(super) use self::window::weight;
 use self::work::Work;

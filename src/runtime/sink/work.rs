@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use foldhash::HashSet;
+use ml_pulsar_sdk::position::Position;
 use ml_pulsar_sdk::sink::{Item, Outcome, Verdict};
 use ml_pulsar_sdk::{Fault, Origin, Record, Sink};
 use tokio::time::Instant;
@@ -11,7 +12,6 @@ use tokio::time::Instant;
 use super::Setup;
 use super::checkpoint::letter_id;
 use super::outbox::{Outbox, UNACKNOWLEDGED_LETTERS};
-use super::position::Position;
 use super::preparation::Preparation;
 use super::queue::{Parcel, Queue, Tag};
 use super::window::Window;

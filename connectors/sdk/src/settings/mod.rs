@@ -2,7 +2,8 @@
 //!
 //! Values are read as people write them: keys and choices in any letter case, numbers and booleans
 //! as strings, and a blank value as none. A key with dots, such as `ssl.enabled`, may also be
-//! written as nested objects.
+//! written as nested objects. A key may have a namespace as in Onyx, such as `:sql/table`, and one
+//! in kebab case may be written in camel case.
 
 mod macros;
 mod values;
@@ -99,7 +100,20 @@ impl Field {
 }
 
 fn same_key(declared: &str, written: &str) -> bool {
-    declared.eq_ignore_ascii_case(written.trim())
+    let (written, bare) = (written.trim(), without_namespace(written));
+    let letters = |key: &str| key.to_ascii_lowercase().replace(['-', '?'], "");
+    declared.eq_ignore_ascii_case(written)
+        || declared.eq_ignore_ascii_case(bare)
+        || (declared.contains(['-', '?']) && letters(declared) == letters(bare))
+}
+
+fn without_namespace(written: &str) -> &str {
+    let key = written.trim().trim_start_matches(':');
+    let is_word = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphabetic());
+    match key.split_once('/') {
+        Some((namespace, name)) if !namespace.is_empty() && is_word(namespace) => name,
+        _ => key,
+    }
 }
 
 fn is_inside(declared: &str, written: &str) -> bool {
@@ -181,7 +195,7 @@ pub fn unknown_keys(config: &Config, fields: &[Field]) -> Vec<UnknownKey> {
 
 fn near_miss(written: &str, fields: &[Field]) -> Option<&'static str> {
     let letters = |key: &str| key.to_lowercase().replace(['_', '-', '.', ' '], "");
-    let written = letters(written);
+    let written = letters(without_namespace(written));
     let tolerance = if written.len() < 8 { 1 } else { 2 };
     fields
         .iter()
