@@ -30,6 +30,8 @@ impl Registry {
             ml_pulsar_sql::MARIADB_SINK,
             #[cfg(feature = "sql")]
             ml_pulsar_sql::SQLITE_SINK,
+            #[cfg(feature = "bookkeeper")]
+            ml_pulsar_bookkeeper::CONNECTOR,
             #[cfg(feature = "file")]
             ml_pulsar_file::CONNECTOR,
             #[cfg(feature = "file")]

@@ -1,0 +1,144 @@
+//! A BookKeeper client. This file holds what concerns the whole cluster: its layout and its ids.
+
+mod bookies;
+mod digest;
+mod layout;
+mod ledger;
+mod metadata;
+mod reader;
+mod recovery;
+#[cfg(test)]
+mod tests;
+mod text;
+mod wire;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ml_pulsar_zookeeper::zk::{self, Acls, CreateMode, CreateOptions};
+use ml_pulsar_zookeeper::{Session, SessionError};
+
+use self::bookies::Bookies;
+pub use self::digest::{DigestType, Entry};
+use self::layout::Layout;
+pub use self::ledger::{Access, Blueprint, Ledger};
+pub use self::metadata::{Label, Quorums, Version};
+use self::metadata::{Metadata, Segment, State};
+pub use self::reader::Pager;
+pub use self::wire::Status;
+pub use self::writer::Writer;
+use crate::error::Error;
+
+/// Open to all, as the Java client makes its znodes by default.
+pub const PERSISTENT: CreateOptions<'static> = CreateMode::Persistent.with_acls(Acls::anyone_all());
+const NUMBERED: CreateOptions<'static> =
+    CreateMode::EphemeralSequential.with_acls(Acls::anyone_all());
+
+pub struct Cluster {
+    pub zookeeper: Arc<Session>,
+    root: String,
+    bookies: Bookies,
+}
+
+impl Cluster {
+    /// `root` has no final slash. Nothing is reached until it is needed.
+    pub fn new(servers: &str, root: String, patience: Duration) -> Arc<Self> {
+        let zookeeper = Arc::new(Session::new(servers, patience));
+        Arc::new(Self {
+            bookies: Bookies::new(zookeeper.clone(), &root, patience),
+            zookeeper,
+            root,
+        })
+    }
+
+    /// Checks that a ledger of this ensemble size could be created.
+    pub async fn check_room(&self, ensemble: usize) -> Result<(), Error> {
+        self.layout().await?;
+        self.bookies.choose(ensemble).await.map(drop)
+    }
+
+    pub async fn close(&self) {
+        self.bookies.close();
+        self.zookeeper.close().await;
+    }
+
+    /// Makes a znode and its ancestors, unless they exist.
+    pub async fn make_folder(&self, path: &str) -> Result<(), SessionError> {
+        if path.is_empty() {
+            return Ok(());
+        }
+        let making = |client: zk::Client| async move { client.mkdir(path, &PERSISTENT).await };
+        self.zookeeper.run(path, making).await
+    }
+
+    async fn layout(&self) -> Result<Layout, Error> {
+        let path = format!("{}/LAYOUT", self.root);
+        match self.zookeeper.get(&path).await? {
+            Some(it) => Layout::parse(&it.data).map_err(|cause| Error::Unreadable { path, cause }),
+            None => Err(Error::NoCluster(path)),
+        }
+    }
+
+    fn path_of(&self, layout: Layout, ledger: i64) -> String {
+        format!("{}/{}", self.root, layout.path(ledger))
+    }
+
+    /// ZooKeeper counts to 2³¹, so a hierarchical cluster goes on in a folder for each value of an
+    /// id's upper half.
+    async fn new_id(&self, layout: Layout) -> Result<i64, Error> {
+        if layout == Layout::Flat {
+            return self.draw(&self.root).await?.ok_or(Error::NoIdsLeft);
+        }
+        let halves = format!("{}/idgen-long", self.root);
+        let mut upper = self
+            .zookeeper
+            .children(&halves)
+            .await?
+            .map_or(0, |folders| {
+                let numbers = folders
+                    .iter()
+                    .filter_map(|it| it.strip_prefix("HOB-")?.parse().ok());
+                numbers.max().unwrap_or(1)
+            });
+        loop {
+            let folder = match upper {
+                0 => format!("{}/idgen", self.root),
+                _ => format!("{halves}/HOB-{upper:010}"),
+            };
+            self.make_folder(&folder).await?;
+            match self.draw(&folder).await? {
+                Some(lower) => return Ok(upper << 32 | lower),
+                None => upper += 1,
+            }
+        }
+    }
+
+    /// The folder's next sequence number, unless they have run out.
+    async fn draw(&self, folder: &str) -> Result<Option<i64>, SessionError> {
+        let prefix = &format!("{folder}/ID-");
+        let drawing = |client: zk::Client| async move {
+            let (_, number) = client.create(prefix, &[], &NUMBERED).await?;
+            client.delete(&format!("{prefix}{number}"), None).await?;
+            Ok(number.into_i64())
+        };
+        let number = self.zookeeper.run(prefix, drawing).await?;
+        Ok((0..i32::MAX.into()).contains(&number).then_some(number))
+    }
+}
+
+/// Replaces a znode's data if it still has `version`, and returns its next version.
+pub async fn compare_and_set(
+    zookeeper: &Session,
+    path: &str,
+    data: &[u8],
+    version: i32,
+) -> Result<Option<i32>, SessionError> {
+    let setting = |client: zk::Client| async move {
+        match client.set_data(path, data, Some(version)).await {
+            Err(zk::Error::BadVersion | zk::Error::NoNode) => Ok(None),
+            answer => answer.map(|stat| Some(stat.version)),
+        }
+    };
+    zookeeper.run(path, setting).await
+}

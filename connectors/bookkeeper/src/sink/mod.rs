@@ -1,0 +1,161 @@
+//! The sink: an entry for each record, in ledgers that roll over by size and by age.
+
+mod head;
+mod series;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use ml_pulsar_sdk::settings::{Config, Problem};
+use ml_pulsar_sdk::sink::{Batch, Limits, Outcome, Owner, Repeats};
+use ml_pulsar_sdk::{Decoding, Fault, Origin, Record, Sink, async_trait};
+use tokio::sync::Mutex;
+use tracing::Instrument;
+
+use self::series::Series;
+use crate::client::{Blueprint, Cluster, Writer};
+use crate::error::Error;
+use crate::settings::{SinkSettings, millis};
+
+const BATCH_BYTES: u64 = 2 << 20;
+
+pub struct LedgerSink {
+    settings: SinkSettings,
+    blueprint: Blueprint,
+    cluster: Arc<Cluster>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// As it was last claimed or resumed.
+    owner: Option<Owner>,
+    /// Taken out while it is worked on, so that a failure or a dropped call leaves none.
+    series: Option<Series>,
+}
+
+impl State {
+    async fn close_ledger(&mut self) {
+        let Some(mut series) = self.series.take() else {
+            return;
+        };
+        match series.close_ledger().await {
+            Ok(()) => self.series = Some(series),
+            Err(error) => tracing::warn!("the open ledger is left to be recovered: {error}"),
+        }
+    }
+}
+
+impl LedgerSink {
+    pub fn new(config: &Config) -> Result<Self, Vec<Problem>> {
+        let settings = SinkSettings::read(config)?;
+        Ok(Self {
+            blueprint: settings.blueprint(),
+            cluster: settings.connection.cluster(),
+            settings,
+            state: Arc::default(),
+        })
+    }
+
+    async fn take_over(&self, owner: &Owner) -> Result<Series, Error> {
+        Series::take_over(&self.cluster, &self.settings.state.0, owner).await
+    }
+
+    async fn append(&self, series: &mut Series, batch: Batch<'_>) -> Result<(), Error> {
+        let values = batch.items.iter().map(|item| item.record.value.clone());
+        let payloads: Vec<_> = values.map(Option::unwrap_or_default).collect();
+        let bytes: u64 = payloads.iter().map(|payload| payload.len() as u64).sum();
+        let has_room = |it: &Writer| it.length() + bytes <= self.settings.ledger_bytes;
+        let goes_on = series.writer().is_some_and(has_room);
+        if !goes_on {
+            series.close_ledger().await?;
+        }
+        series.append(batch, payloads, &self.blueprint).await?;
+        if let Some(new) = series.writer().filter(|_| !goes_on) {
+            let (state, age) = (
+                Arc::downgrade(&self.state),
+                millis(self.settings.ledger_age_ms),
+            );
+            tokio::spawn(close_when_old(state, new.ledger_id(), age).in_current_span());
+        }
+        Ok(())
+    }
+}
+
+async fn close_when_old(state: Weak<Mutex<State>>, ledger: i64, age: Duration) {
+    tokio::time::sleep(age).await;
+    if let Some(state) = state.upgrade() {
+        let mut state = state.lock().await;
+        let open = state.series.as_ref().and_then(Series::writer);
+        if open.is_some_and(|writer| writer.ledger_id() == ledger) {
+            state.close_ledger().await;
+        }
+    }
+}
+
+#[async_trait]
+impl Sink for LedgerSink {
+    fn repeats(&self) -> Repeats {
+        Repeats::StoresPosition
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
+            batch_records: self.settings.batch_entries.get() as usize,
+            batch_bytes: self.settings.ledger_bytes.min(BATCH_BYTES) as usize,
+            concurrent_writes: 1,
+        }
+    }
+
+    fn decoding(&self) -> Decoding {
+        Decoding::Raw
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        Ok(self
+            .cluster
+            .check_room(self.blueprint.quorums.ensemble)
+            .await?)
+    }
+
+    async fn claim(&self, owner: &Owner) -> Result<Option<Vec<u8>>, Fault> {
+        let mut state = self.state.lock().await;
+        (state.owner, state.series) = (Some(owner.clone()), None);
+        let series = state.series.insert(self.take_over(owner).await?);
+        Ok(series.position())
+    }
+
+    async fn resume(&self, owner: &Owner) -> Result<(), Fault> {
+        self.claim(owner).await.map(drop)
+    }
+
+    fn identify(&self, record: &Record, _: &Origin) -> Result<String, String> {
+        let limit = self.settings.entry_bytes.get() as usize;
+        match record.value.as_ref().map(|value| value.len()) {
+            None => Err("the value is null, which an entry cannot be".into()),
+            Some(size) if size > limit => Err(format!(
+                "the value has {size} bytes, and entry-max-bytes is {limit}"
+            )),
+            Some(_) => Ok(String::new()),
+        }
+    }
+
+    async fn write(&self, batch: Batch<'_>) -> Result<Outcome, Fault> {
+        let mut state = self.state.lock().await;
+        let mut series = match (state.series.take(), &state.owner, batch.progress) {
+            (Some(series), Some(owner), Some(progress)) if owner == progress.owner => series,
+            (Some(series), _, None) => series,
+            (None, Some(owner), None) => self.take_over(owner).await?,
+            // Only a claim tells the runtime how far the last batch got.
+            _ => return Err(Fault::new("the last ledger has to be recovered first")),
+        };
+        self.append(&mut series, batch).await?;
+        state.series = Some(series);
+        Ok(Outcome::Written)
+    }
+
+    async fn close(&self) {
+        self.state.lock().await.close_ledger().await;
+        self.cluster.close().await;
+    }
+}

@@ -1,0 +1,161 @@
+//! The ledgers of one sink, one after another, and the order of steps that keeps them exact.
+//!
+//! Entries are plain payloads, so a ledger cannot say which records it holds. The head says so
+//! before each batch is sent. Whoever takes over first changes the head, which stops a predecessor
+//! from beginning a batch or a ledger, and then recovers the open ledger, which stops the batch under
+//! way. The ledger's end then tells how much of that batch landed.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ml_pulsar_sdk::sink::{Batch, Owner};
+
+use super::head::Head;
+use crate::client::{Access, Blueprint, Cluster, Label, Ledger, Writer, compare_and_set};
+use crate::error::Error;
+
+/// After an error, or a call that was dropped, it must be taken over afresh.
+pub struct Series {
+    cluster: Arc<Cluster>,
+    owner: Owner,
+    path: String,
+    head: Head,
+    znode_version: i32,
+    writer: Option<Writer>,
+}
+
+impl Series {
+    pub async fn take_over(
+        cluster: &Arc<Cluster>,
+        folder: &str,
+        owner: &Owner,
+    ) -> Result<Self, Error> {
+        let path = format!("{folder}/{}", owner.incarnation);
+        cluster.make_folder(&path).await?;
+        let znode = cluster
+            .zookeeper
+            .get(&path)
+            .await?
+            .ok_or(Error::Superseded)?;
+        let head = Head::parse(&znode.data).map_err(|cause| Error::Unreadable {
+            path: path.clone(),
+            cause,
+        })?;
+        if head.epoch > owner.epoch {
+            return Err(Error::Superseded);
+        }
+        let mut series = Self {
+            cluster: cluster.clone(),
+            owner: owner.clone(),
+            path,
+            head,
+            znode_version: znode.version,
+            writer: None,
+        };
+        series.head.epoch = owner.epoch;
+        series.store_head().await?;
+        if let Some(id) = series.head.open_ledger {
+            let last_entry = series.recover(id).await?;
+            series.settle(last_entry).await?;
+        }
+        Ok(series)
+    }
+
+    pub fn position(&self) -> Option<Vec<u8>> {
+        self.head.position()
+    }
+
+    pub fn writer(&self) -> Option<&Writer> {
+        self.writer.as_ref()
+    }
+
+    /// Creates a ledger if none is open.
+    pub async fn append(
+        &mut self,
+        batch: Batch<'_>,
+        payloads: Vec<Bytes>,
+        blueprint: &Blueprint,
+    ) -> Result<(), Error> {
+        let mut writer = match self.writer.take() {
+            Some(writer) => writer,
+            None => self.create_ledger(blueprint).await?,
+        };
+        if let Some(progress) = batch.progress {
+            self.head.begin(writer.next_entry(), batch.items, progress);
+            self.store_head().await?;
+        }
+        writer.append(payloads).await?;
+        self.writer = Some(writer);
+        Ok(())
+    }
+
+    pub async fn close_ledger(&mut self) -> Result<(), Error> {
+        match self.writer.take() {
+            Some(writer) => self.settle(writer.close().await?).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn create_ledger(&mut self, blueprint: &Blueprint) -> Result<Writer, Error> {
+        let labels = vec![
+            label("application", "ml-pulsar"),
+            label("ml-pulsar/sink", &self.owner.name),
+            self.incarnation_label(),
+            label("ml-pulsar/sequence", self.head.ledgers),
+        ];
+        let ledger = Ledger::draft(&self.cluster, blueprint, labels).await?;
+        self.head.ledgers += 1;
+        self.head.open_ledger = Some(ledger.id);
+        // Together, so that there is never a ledger that the head does not know of.
+        if !ledger
+            .store(&self.path, &self.head.to_znode(), self.znode_version)
+            .await?
+        {
+            return Err(Error::Superseded);
+        }
+        self.znode_version = self.znode_version.wrapping_add(1);
+        tracing::info!("writing to ledger {}", ledger.id);
+        Ok(Writer::new(ledger))
+    }
+
+    /// Returns the ledger's last entry.
+    async fn recover(&self, id: i64) -> Result<i64, Error> {
+        // By its own password, since the settings may have changed.
+        let access = Access {
+            password: None,
+            digest: None,
+        };
+        match Ledger::open(&self.cluster, id, &access).await {
+            Ok(mut ledger) if ledger.has_label(&self.incarnation_label()) => ledger.recover().await,
+            Ok(_) | Err(Error::NoLedger(_)) if self.head.is_in_doubt() => {
+                Err(Error::LastLedgerGone(id))
+            }
+            Ok(_) | Err(Error::NoLedger(_)) => Ok(-1),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// From here on the head does not need the ledger, which may be deleted.
+    async fn settle(&mut self, last_entry: i64) -> Result<(), Error> {
+        self.head.settle(last_entry).map_err(Error::Position)?;
+        self.store_head().await
+    }
+
+    async fn store_head(&mut self) -> Result<(), Error> {
+        let (zookeeper, data) = (&self.cluster.zookeeper, self.head.to_znode());
+        let stored = compare_and_set(zookeeper, &self.path, &data, self.znode_version).await?;
+        self.znode_version = stored.ok_or(Error::Superseded)?;
+        Ok(())
+    }
+
+    fn incarnation_label(&self) -> Label {
+        label("ml-pulsar/incarnation", self.owner.incarnation)
+    }
+}
+
+fn label(key: &str, value: impl ToString) -> Label {
+    Label {
+        key: key.to_owned(),
+        value: value.to_string().into_bytes(),
+    }
+}

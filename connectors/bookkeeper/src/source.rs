@@ -1,0 +1,223 @@
+//! The source: a split for each ledger, and a record for each entry.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
+use ml_pulsar_sdk::settings::{Config, Problem};
+use ml_pulsar_sdk::source::{Page, Plan};
+use ml_pulsar_sdk::{Fault, Record, Source, async_trait};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::client::{Access, Cluster, Entry, Ledger, Pager};
+use crate::error::Error;
+use crate::settings::{SourceSettings, millis};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+/// A quiet ledger yields an empty page this often, or the runtime would give the read up.
+const HEARTBEAT: Duration = Duration::from_secs(30);
+
+/// This is a stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Position {
+    ledger_id: i64,
+    next_entry_id: i64,
+}
+
+impl Position {
+    fn parse(stored: &Value) -> Result<Self, Fault> {
+        Self::deserialize(stored)
+            .map_err(|error| Fault::new(format!("a stored position is unreadable: {error}")))
+    }
+}
+
+pub struct LedgerSource {
+    settings: SourceSettings,
+    cluster: Arc<Cluster>,
+}
+
+impl LedgerSource {
+    pub fn new(config: &Config) -> Result<Self, Vec<Problem>> {
+        let settings = SourceSettings::read(config)?;
+        let cluster = settings.connection.cluster();
+        Ok(Self { settings, cluster })
+    }
+
+    async fn ledger(&self, id: i64) -> Result<Ledger, Error> {
+        let access = Access {
+            password: Some(self.settings.connection.password()),
+            digest: self.settings.digest,
+        };
+        Ledger::open(&self.cluster, id, &access).await
+    }
+
+    fn last_wanted(&self) -> i64 {
+        self.settings.last_entry.map_or(i64::MAX, |id| id.0)
+    }
+
+    async fn follow(
+        &self,
+        from: Position,
+    ) -> Result<impl Stream<Item = Result<Page, Error>>, Error> {
+        let settings = &self.settings;
+        let mut ledger = self.ledger(from.ledger_id).await?;
+        if !settings.no_recovery {
+            ledger.recover().await?;
+        }
+        let chunk = settings.chunk_entries.min(settings.buffered_entries).get();
+        let tail = Tail {
+            ledger: Arc::new(ledger),
+            pager: Pager::new(from.next_entry_id, chunk),
+            last_readable: -1,
+            last_wanted: self.last_wanted(),
+            longest_pause: millis(settings.back_off_ms),
+            heartbeat_at: Instant::now(),
+        };
+        let chunks = stream::try_unfold(tail, async |mut tail| {
+            let ids = tail.next_chunk().await?;
+            Ok(ids.map(|ids| ((tail.ledger.clone(), ids), tail)))
+        });
+        // Not `try_buffered`, which would let an error overtake the pages before it.
+        let pages = chunks.map(|chunk: Result<(Arc<Ledger>, Chunk), Error>| async move {
+            let (ledger, ids) = chunk?;
+            let next_entry_id = ids.end() + 1;
+            Ok(page(ledger.id, ledger.read(ids).await?, next_entry_id))
+        });
+        Ok(pages.buffered((settings.buffered_entries.get() / chunk) as usize))
+    }
+}
+
+#[async_trait]
+impl Source for LedgerSource {
+    fn concurrent_splits(&self) -> usize {
+        1
+    }
+
+    /// Ledgers before the last may have been read and deleted since. `plan` and `read` miss the rest.
+    async fn open(&self) -> Result<(), Fault> {
+        let ids = &self.settings.ledgers.0;
+        for id in ids {
+            match self.ledger(*id).await {
+                Err(Error::NoLedger(_)) if Some(id) != ids.last() => {}
+                opened => drop(opened?),
+            }
+        }
+        Ok(())
+    }
+
+    /// A later run goes on where the last one ended, so it repeats nothing.
+    async fn plan(&self, previous: Option<&Plan>) -> Result<Plan, Fault> {
+        let ended = previous.iter().flat_map(|plan| &plan.splits);
+        let mut positions: Vec<_> = ended.map(Position::parse).collect::<Result<_, _>>()?;
+        let mut estimate = Some(0);
+        for &ledger_id in &self.settings.ledgers.0 {
+            let known = positions
+                .extract_if(.., |it| it.ledger_id == ledger_id)
+                .next();
+            let next_entry_id = known.map_or(self.settings.first_entry.0, |it| it.next_entry_id);
+            let end = self.ledger(ledger_id).await?.end();
+            let left =
+                end.map(|end| (end.min(self.last_wanted()) - next_entry_id).saturating_add(1));
+            estimate = estimate
+                .zip(left)
+                .map(|(sum, left)| sum + left.max(0) as u64);
+            positions.push(Position {
+                ledger_id,
+                next_entry_id,
+            });
+        }
+        Ok(Plan {
+            run: Value::Null,
+            splits: positions.iter().map(|position| json!(position)).collect(),
+            estimate,
+        })
+    }
+
+    fn read(&self, _: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
+        let pages = async move {
+            let from = Position::parse(&position)?;
+            // A ledger that an update has taken off the list keeps its position, and is left alone.
+            Ok::<_, Fault>(match self.settings.ledgers.0.contains(&from.ledger_id) {
+                true => self.follow(from).await?.err_into().boxed(),
+                false => stream::empty().boxed(),
+            })
+        };
+        stream::once(pages).try_flatten().boxed()
+    }
+
+    async fn close(&self) {
+        self.cluster.close().await;
+    }
+}
+
+type Chunk = std::ops::RangeInclusive<i64>;
+
+/// Decides what to read next, and waits for an open ledger to grow.
+struct Tail {
+    ledger: Arc<Ledger>,
+    pager: Pager,
+    last_readable: i64,
+    last_wanted: i64,
+    longest_pause: Duration,
+    heartbeat_at: Instant,
+}
+
+impl Tail {
+    /// An empty chunk is a heartbeat, and `None` the end.
+    async fn next_chunk(&mut self) -> Result<Option<Chunk>, Error> {
+        let (next, mut pause) = (self.pager.next, SHORTEST_PAUSE);
+        if next > self.last_wanted {
+            return Ok(None);
+        }
+        while next > self.last_readable {
+            self.last_readable = Arc::make_mut(&mut self.ledger).last_readable().await?;
+            if next <= self.last_readable {
+                break;
+            } else if self.ledger.end().is_some() {
+                return Ok(None);
+            } else if self.heartbeat_at <= Instant::now() {
+                self.heartbeat_at = Instant::now() + HEARTBEAT;
+                return Ok(Some(next..=next - 1));
+            }
+            sleep(pause.min(self.longest_pause)).await;
+            pause = (pause * 2).min(HEARTBEAT / 2);
+        }
+        let last = self.last_readable.min(self.last_wanted);
+        self.pager.cut(&self.ledger, last).await.map(Some)
+    }
+}
+
+fn page(ledger_id: i64, entries: Vec<Entry>, next_entry_id: i64) -> Page {
+    let ledger = ledger_id.to_string();
+    let record = |entry: Entry| Record {
+        value: Some(entry.payload),
+        properties: vec![
+            ("ledger-id".into(), ledger.clone()),
+            ("entry-id".into(), entry.id.to_string()),
+        ],
+        ..Record::default()
+    };
+    Page {
+        records: entries.into_iter().map(record).collect(),
+        position: json!(Position {
+            ledger_id,
+            next_entry_id
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_position_keeps_its_format() {
+        let stored = json!({"ledgerId": 7, "nextEntryId": 3});
+        assert_eq!(page(7, Vec::new(), 3).position, stored);
+        assert_eq!(json!(Position::parse(&stored).unwrap()), stored);
+    }
+}
