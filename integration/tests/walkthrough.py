@@ -1,0 +1,207 @@
+"""Runs a page's commands in a scratch folder, with every address made one of the test's own."""
+
+import json
+import re
+import shutil
+import socket
+import subprocess
+from contextlib import ExitStack
+from functools import cached_property
+
+from harness import REPOSITORY, SERVICES, Host, Process, binary, free_port, unique, wait_until
+from harness.cli import Cli
+from harness.paths import built
+from harness.process import answers, environment
+from harness.sql import PASSWORD, USER
+
+OWN_BINARY = ["cargo", "run", "--example", "folder_sink", "--"]
+# A line of JSON, YAML or properties: what leads to the value, the key, the value and any comma.
+SETTING = re.compile(r'^([ \t]*"?([\w.-]+)"?[ \t]*[:=][ \t]*)(?![ \t{\[])(.+?)(,?)$', re.M)
+ADDRESS_KEY = re.compile(
+    r"(hosts?|port|url|addr|address|servers|quorum|endpoint|connection.?string)$", re.I
+)
+FOREIGN_ADDRESS = re.compile(r"localhost|://(?!/|127\.0\.0\.1:|public/)|^[a-z][\w.-]*:\d+")
+
+
+class Walkthrough(ExitStack):
+    """MarkLogic is the stand-in and PostgreSQL is real. Any other target refuses to connect."""
+
+    def __init__(self, folder, pulsar, namespace, stand_in, new_database):
+        super().__init__()
+        self.folder, self.pulsar, self.namespace = folder, pulsar, namespace
+        self.stand_in, self.new_database = stand_in, new_database
+        self.state, self.tenant = unique("public/state"), unique("tenant")
+        self.host, self.aimed = None, set()
+        # Bound, so that nothing else can take the port, but not listening.
+        refusing = self.enter_context(socket.socket())
+        refusing.bind(("127.0.0.1", 0))
+        self.refusing = f"127.0.0.1:{refusing.getsockname()[1]}"
+        self.port = free_port()
+        self.secrets = {"ML_PASSWORD": stand_in.password, "ML_PULSAR_ALLOWED_ENV": "ML_PASSWORD"}
+        self.env = self.secrets | {
+            "ML_PULSAR_LISTEN": f"127.0.0.1:{self.port}",
+            "ML_PULSAR_ADMIN_URL": f"http://127.0.0.1:{self.port}",
+            "ML_PULSAR_STATE_NAMESPACE": self.state,
+            "ML_PULSAR_ALLOWED_DIRS": str(folder),
+        }
+        shutil.copytree(REPOSITORY / "configs", folder / "configs")
+
+    @cached_property
+    def database(self):
+        database = self.new_database("postgres")
+        database.execute("CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1)")
+        return database
+
+    @cached_property
+    def worker(self):
+        """A host with a catalog of its own, which answers `pulsar-admin` as a Java worker does."""
+        worker = Host(self.folder / "worker", self.pulsar, unique("public/state"), env=self.secrets)
+        return self.enter_context(worker)
+
+    def run(self, command):
+        match command.words:
+            case ["mkdir", name]:
+                (self.folder / name).mkdir()
+            case ["ml-pulsar", "serve", *flags]:
+                self.serve(self.aim([flag for flag in flags if flag != "&"]))
+            case ["ml-pulsar", "tubes", "run", *words]:
+                self.tubes(self.aim(words), command.output)
+            case ["ml-pulsar", "sinks" | "sources" as kind, *words] if "localrun" not in words:
+                self.manage(kind, self.aim(words))
+            case ["pulsar-admin", *words]:
+                self.pulsar_admin(self.aim(words))
+            case words if words[:7] == [*OWN_BINARY, "sinks", "localrun"]:
+                self.localrun(self.aim(words[len(OWN_BINARY) :]))
+            case _:
+                raise AssertionError(f"neither run nor listed in NOT_RUN: {command}")
+
+    def serve(self, flags):
+        self.host = self.start([binary(), "serve", *flags])
+        probe = "readyz" if self.pulsar.service_url in flags else "healthz"
+        self.wait(self.host, lambda: answers(f"http://127.0.0.1:{self.port}/{probe}"))
+
+    def manage(self, kind, words):
+        if not self.host:
+            self.serve(
+                ["--service-url", self.pulsar.service_url, "--web-service-url", self.pulsar.web_url]
+            )
+        identity = [] if words[0].startswith("available-") else self.namespace.flags
+        done = self.finish([binary(), kind, *words, *identity])
+        assert "is unknown" not in done.stderr, done.stderr
+        if words[0] == "create":
+            cli = Cli("--admin-url", self.env["ML_PULSAR_ADMIN_URL"])
+            for name in cli.json(kind, "list", *identity):
+                wait_until(lambda name=name: self.has_started(cli, kind, name), f"{name} to start")
+
+    def has_started(self, cli, kind, name):
+        identity = ["--name", name, *self.namespace.flags]
+        [instance] = cli.json(kind, "status", *identity)["instances"]
+        is_refused = self.refusing in cli(kind, "get", *identity).stdout
+        assert instance["status"]["state"] == ("stalled" if is_refused else "running"), instance
+        return True
+
+    def tubes(self, words, shown):
+        if "--link" in words:
+            runtime = {
+                "webServiceUrl": self.pulsar.web_url,
+                "linkNamespace": str(self.namespace),
+                "stateNamespace": self.state,
+            }
+            (self.folder / "runtime.json").write_text(json.dumps(runtime))
+            is_sink = "type: sink" in (self.folder / words[-1]).read_text()
+            words = [*words, "runtime.json"]
+            if is_sink:
+                before = self.stand_in.count()
+                sink = self.start([binary(), "tubes", "run", *words])
+                self.wait(sink, lambda: self.stand_in.count() > before)
+                assert sink.terminate() == 0
+                return
+        done = self.finish([binary(), "tubes", "run", *words])
+        assert shown is None or without_figures(shown) in without_figures(done.stderr)
+
+    def localrun(self, words):
+        program = built("ML_PULSAR_TEST_FOLDER_SINK", "examples/folder_sink")
+        topic = self.namespace.create_topic("orders")
+        cluster = ["--broker-service-url", self.pulsar.service_url]
+        cluster += ["--web-service-url", self.pulsar.web_url, "--state-namespace", self.state]
+        sink = self.start([program, *words, *cluster, *self.namespace.flags])
+        self.wait(sink, lambda: "consumerName" in str(self.pulsar.stats(topic)["subscriptions"]))
+        assert sink.terminate() == 0
+
+    def pulsar_admin(self, words):
+        url, saved = self.pulsar.web_url, None
+        if ">" in words:
+            *words, _, saved = words
+        if words[0] == "sinks":
+            url, words = self.worker.url, [*words, *self.namespace.flags]
+        else:
+            # Other tests share the broker, so its names are replaced too.
+            own = {"ml-pulsar": self.tenant}
+            words = [str(self.namespace) if "/" in it else own.get(it, it) for it in words]
+        done = self.finish([SERVICES / "pulsar/pulsar-admin", "--admin-url", url, *words])
+        if saved:
+            (self.folder / saved).write_text(done.stdout)
+
+    def aim(self, words):
+        """Replaces the addresses and topics in a command's words, and in the files they name."""
+        aimed = [self.argument(*pair) for pair in zip(["", *words], words, strict=False)]
+        for word in aimed:
+            assert not FOREIGN_ADDRESS.search(word), f"no replacement for {word}"
+            path = self.folder / word
+            if word.startswith(("configs/", "tubes")):
+                for file in set(path.iterdir() if path.is_dir() else [path]) - self.aimed:
+                    file.write_text(SETTING.sub(self.setting, file.read_text()))
+                    self.aimed.add(file)
+        return aimed
+
+    def argument(self, flag, value):
+        scheme = value.partition("://")[0]
+        match flag:
+            case "--service-url" | "--web-service-url" if scheme in ("pulsar+ssl", "https"):
+                return f"{scheme}://{self.refusing}"
+            case "--service-url" | "--link":
+                return self.pulsar.service_url
+            case "--web-service-url":
+                return self.pulsar.web_url
+            case "--inputs" | "--destination-topic-name":
+                return self.namespace.topic(value)
+        return value.replace("/run/secrets", str(self.folder))
+
+    def setting(self, line):
+        lead, key, value, comma = line.groups()
+        quote, value = '"' if value.startswith('"') else "", value.strip('"')
+        if key == "mlConnectionHost":
+            value = self.stand_in.host
+        elif key == "mlConnectionPort":
+            value = self.stand_in.port
+        elif value.startswith("jdbc:postgresql:"):
+            value = self.database.jdbc_url()
+        elif "jdbc:postgresql:" in line.string and key in ("user", "userName", "password"):
+            value = PASSWORD if key == "password" else USER
+        elif key == "topics":
+            value = self.namespace.topic(value)
+        elif value.startswith("/var/lib/"):
+            value = self.folder / value.rpartition("/")[2]
+        elif ADDRESS_KEY.search(key):
+            assert not value.isdigit(), f"no replacement for {key}"
+            value = re.sub(r"^(.*://)?[^/]*", rf"\g<1>{self.refusing}", value)
+        else:
+            assert not FOREIGN_ADDRESS.search(value), f"no replacement for {key}"
+        return f"{lead}{quote}{value}{quote}{comma}"
+
+    def start(self, command):
+        return self.enter_context(Process(command, self.folder, self.env))
+
+    def wait(self, process, is_ready):
+        wait_until(lambda: not process.running or is_ready(), str(process.command))
+        assert process.running, process.log
+
+    def finish(self, command):
+        options = {"cwd": self.folder, "env": environment(self.env), "timeout": 240}
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+        assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
+        return done
+
+
+def without_figures(output):
+    return " ".join(re.sub(r"\d+([,.]\d+)*", "N", output).split())
