@@ -2,6 +2,7 @@
 
 pub(super) mod file;
 mod transforms;
+mod unwrap;
 
 use ml_pulsar_sdk::Schema;
 use ml_pulsar_sdk::settings::{self, Setting};
@@ -51,6 +52,8 @@ pub(super) fn is_key(key: &str) -> bool {
 /// The framework's keys that have not been read yet.
 struct Keys<'a> {
     unread: Map,
+    /// Those that were given an empty value.
+    blank: Vec<String>,
     findings: &'a mut Findings,
 }
 
@@ -113,7 +116,9 @@ pub(super) fn simple_name(class: &str) -> &str {
 pub(super) fn read(kind: Kind, configs: &Value, findings: &mut Findings) -> Transforms {
     let given = super::entries(configs).filter(|(key, value)| is_key(key) && !is_blank(value));
     let unread = given.map(|(key, value)| (key.clone(), value.clone()));
+    let blank = super::entries(configs).filter(|(_, value)| *value == "");
     let mut keys = Keys {
+        blank: blank.map(|(key, _)| key.clone()).collect(),
         unread: unread.collect(),
         findings,
     };

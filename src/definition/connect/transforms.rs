@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use ml_pulsar_sdk::settings::List;
 use regex::Regex;
 
-use super::{Keys, simple_name};
+use super::{Keys, simple_name, unwrap};
 use crate::definition::{Kind, MAX_DEPTH};
 use crate::runtime::transform::{Action, Edit, Half, Inserted, MAX_STEPS, Predicate, Step};
 
@@ -56,7 +56,7 @@ impl Keys<'_> {
         self.refuse(problem).unwrap_or_default()
     }
 
-    fn list(&mut self, key: &str) -> Vec<String> {
+    pub(super) fn list(&mut self, key: &str) -> Vec<String> {
         self.take::<List>(key, None).unwrap_or_default().0
     }
 
@@ -124,6 +124,9 @@ impl Keys<'_> {
 
     fn action(&mut self, name: &str, kind: Kind) -> Option<Action> {
         let class: String = self.take(&format!("{name}.type"), None)?;
+        if kafka_class(&class, unwrap::PACKAGE) == "ExtractNewDocumentState" {
+            return self.unwrap(name).map(Action::Unwrap);
+        }
         let simple = kafka_class(&class, PACKAGE);
         let (simple, half) = match simple.split_once('$') {
             Some((simple, "Key")) => (simple, Some(Half::Key)),
@@ -150,7 +153,8 @@ impl Keys<'_> {
             }
             _ => self.refuse(format!(
                 "{name}.type {class} is not supported: the transforms are Apache Kafka's \
-                 ExtractField, ReplaceField, InsertField, ValueToKey and Filter"
+                 ExtractField, ReplaceField, InsertField, ValueToKey and Filter, and Debezium's \
+                 ExtractNewDocumentState"
             )),
         }
     }

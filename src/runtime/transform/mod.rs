@@ -2,7 +2,9 @@
 
 mod convert;
 mod draft;
+mod extended_json;
 mod fields;
+mod unwrap;
 
 use std::sync::Arc;
 
@@ -13,6 +15,7 @@ use regex::Regex;
 pub use self::convert::Converter;
 use self::draft::{Draft, Forms};
 pub use self::fields::{Edit, Inserted};
+pub use self::unwrap::{Deletes, Unwrap};
 use super::json::Object;
 
 /// [`Applied`] has a bit for each.
@@ -49,6 +52,7 @@ pub enum Action {
     Convert(Half, Converter),
     Edit(Half, Edit),
     ValueToKey(Vec<String>),
+    Unwrap(Unwrap),
     Filter,
 }
 
@@ -127,6 +131,10 @@ impl<'a> Transformer<'a> {
                 Action::Filter => return Ok(Outcome::Dropped),
                 Action::Convert(half, converter) => converter.apply(&mut draft, *half, self.times),
                 Action::Edit(half, edit) => edit.apply(&mut draft, *half, context),
+                Action::Unwrap(unwrap) => match unwrap.apply(&mut draft, self.times) {
+                    Ok(false) => return Ok(Outcome::Dropped),
+                    kept => kept.map(drop),
+                },
                 Action::ValueToKey(names) => fields::value_to_key(&mut draft, names),
             };
             done.map_err(|complaint| format!("{}: {complaint}", step.name))?;
@@ -154,6 +162,7 @@ impl<'a> Transformer<'a> {
             Action::Edit(Half::Value, edit) if (applied.0 >> place) & 1 == 1 => {
                 edit.reshape(fields)
             }
+            Action::Unwrap(_) => (applied.0 >> place) & 1 == 0,
             _ => true,
         })
     }
