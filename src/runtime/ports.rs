@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ml_pulsar_sdk::{EntryOrigin, Record, Schema};
+use ml_pulsar_sdk::{EntryOrigin, Record};
 use serde_json::Value;
 
 use super::Error;
@@ -49,8 +49,9 @@ pub trait Input: Send {
 /// Where a source's records and a sink's dead letters go, with the journal of their progress.
 #[async_trait]
 pub trait Output: Send {
-    /// Fails if records of this schema cannot be published. The port can then still commit.
-    async fn register_schema(&mut self, _schema: &Option<Arc<Schema>>) -> Result<(), Error> {
+    /// Fails if records of this one's destination and schema cannot be published. After a refusal
+    /// of either, the port can still commit.
+    async fn prepare_for(&mut self, _record: &Record) -> Result<(), Error> {
         Ok(())
     }
 

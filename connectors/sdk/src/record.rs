@@ -17,7 +17,8 @@ pub struct Record {
     pub event_time: Option<u64>,
     /// `None` is plain bytes. Records of one schema should share one `Arc`.
     pub schema: Option<Arc<Schema>>,
-    /// The topic that a source's record goes to, in place of the source's own.
+    /// The topic that a source's record goes to, in place of the source's own. A name without
+    /// a slash is in the source's namespace. A missing topic is created.
     pub destination: Option<Arc<String>>,
 }
 

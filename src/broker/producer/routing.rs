@@ -21,16 +21,18 @@ pub struct TopicProducer {
 }
 
 impl TopicProducer {
-    /// `partitions` are all of the topic's, in order.
+    /// `partitions` are all of the topic's, in order. It shares the window of the producer
+    /// `beside`, and so its bound, its receipts and its first failure.
     pub async fn open(
         session: &Session,
         partitions: &[TopicName],
         settings: &ProducerSettings,
+        beside: Option<&Self>,
     ) -> Result<Self> {
         if partitions.is_empty() {
             return Err(Error::Settings("a producer needs a partition".into()));
         }
-        let window = Arc::default();
+        let window = beside.map_or_else(Arc::default, |it| it.producers[0].receipts.window.clone());
         let opens = partitions
             .iter()
             .map(|partition| Producer::open_in(&window, session, partition, settings));
@@ -84,7 +86,8 @@ impl TopicProducer {
         side_by_side(checks.collect()).await.map(drop)
     }
 
-    async fn seal(&mut self) -> Result<()> {
+    /// Sends what is waiting.
+    pub async fn seal(&mut self) -> Result<()> {
         if self.producers[self.turn].batch.count() > 0 {
             self.turn = (self.turn + 1) % self.producers.len();
         }

@@ -16,6 +16,7 @@ use tracing_subscriber::{Layer, Registry};
 
 use super::Deployment;
 use crate::broker::{ProducerSettings, TopicName, TopicProducer};
+use crate::runtime::pulsar::create_topic;
 use crate::runtime::{Backoff, Error};
 
 const WAITING_LINES: usize = 1000;
@@ -122,9 +123,9 @@ impl Deployment {
 
     async fn publish_lines(&self, topic: &TopicName, lines: &[Record]) -> Result<(), Error> {
         let (session, settings) = (self.client.session(), ProducerSettings::default());
-        self.create_topic(&session, topic).await?;
+        create_topic(&session, topic).await?;
         let partitions = session.partitions(topic).await?;
-        let mut producer = TopicProducer::open(&session, &partitions, &settings).await?;
+        let mut producer = TopicProducer::open(&session, &partitions, &settings, None).await?;
         producer.send(lines, None).await?;
         Ok(producer.flush().await.map(drop)?)
     }

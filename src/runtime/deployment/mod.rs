@@ -20,10 +20,10 @@ pub use self::log_topic::LogTopics;
 pub use self::offsets::{Offsets, PartitionOffset, ResetTo};
 pub use self::provision::{Cleanup, prepare_journals};
 use super::journal::Journal;
-use super::pulsar::{Outputs, PulsarLink};
+use super::pulsar::{OutputSettings, Outputs, PulsarLink};
 use super::{Error, Flow, Guarantee, Job, SchemaType, SinkFlow};
 use crate::broker::{
-    self, Access, Client, Namespace, Producer, ProducerSettings, Session, TopicName, TopicProducer,
+    self, Access, Client, Namespace, Producer, ProducerSettings, Session, TopicName,
 };
 
 #[derive(Clone)]
@@ -121,18 +121,16 @@ impl Deployment {
             knows_schema = matches!(flow.schema_type, SchemaType::Bytes | SchemaType::Text);
             settings.schema = (flow.schema_type == SchemaType::Text).then(|| Schema::Text.into());
         }
-        let producer = match TopicProducer::open(session, partitions, &settings).await {
-            // Schema validation demands a schema before any record has come: show the topic's own.
-            Err(broker::Error::IncompatibleSchema { .. }) if !knows_schema => {
-                settings.schema = session.schema(&partitions[0], None).await?.map(Into::into);
-                TopicProducer::open(session, partitions, &settings).await?
-            }
-            producer => producer?,
-        };
-        Ok(Outputs {
-            producer,
+        let name = self.job.name.parse::<TopicName>();
+        let settings = OutputSettings {
+            producer: settings,
+            knows_schema,
             for_dead_letters: self.sink_flow().is_ok(),
-        })
+            namespace: name
+                .map_err(|it| Error::Refused(it.to_string()))?
+                .namespace(),
+        };
+        Ok(Outputs::open(session, partitions, settings).await?)
     }
 
     async fn open_journal(
@@ -158,7 +156,7 @@ impl Deployment {
     ) -> Result<Taken, Error> {
         let outputs = self.open_outputs(session, instance, partitions).await?;
         let journal = (self.journal_topic(instance), producer);
-        let link = PulsarLink::new(session.clone(), journal, (partitions, outputs));
+        let link = PulsarLink::new(session.clone(), journal, outputs);
         let (journal, checkpoint) = Journal::take_over(link, self.is_transactional()).await?;
         Ok(Taken {
             journal,

@@ -11,7 +11,7 @@ use crate::broker::{
     StartAt, TopicName,
 };
 use crate::runtime::journal::Line;
-use crate::runtime::pulsar::{append, input_partitions};
+use crate::runtime::pulsar::{append, create_topic, input_partitions};
 use crate::runtime::{Error, Flow, Plugin, SinkFlow, Topics, sink, source};
 
 /// Journals have no subscription, so retention alone keeps them: for ever, and the newest bytes.
@@ -125,37 +125,6 @@ impl Deployment {
         Ok(())
     }
 
-    /// Creates a user's topic if it is missing, as the broker would on first use.
-    pub(super) async fn create_topic(
-        &self,
-        session: &Session,
-        topic: &TopicName,
-    ) -> Result<(), Error> {
-        match session.partitions(topic).await {
-            Err(broker::Error::TopicNotFound(_)) => {}
-            result => return Ok(result.map(drop)?),
-        }
-        let (admin, namespace) = (self.client.admin(), topic.namespace());
-        let problem = match admin.namespace_exists(&namespace).await {
-            Err(broker::Error::PermissionRefused { .. }) => Some(format!(
-                "the topic {topic} does not exist, and only an admin of its tenant may create it"
-            )),
-            exists => {
-                (!exists?).then(|| format!("the namespace of the topic {topic} does not exist"))
-            }
-        };
-        if let Some(problem) = problem {
-            return Err(Error::Refused(problem));
-        }
-        // Only a superuser may ask, and others get a topic without partitions.
-        match admin.auto_created_partitions(&namespace).await {
-            Ok(Some(count)) => admin.create_partitioned_topic(topic, count).await?,
-            Ok(None) | Err(_) => admin.create_topic(topic).await?,
-        };
-        tracing::info!("created the topic {topic}");
-        Ok(())
-    }
-
     async fn create_subscription(
         &self,
         session: &Session,
@@ -164,7 +133,7 @@ impl Deployment {
     ) -> Result<(), Error> {
         for input in &flow.inputs {
             if let Topics::Named(topic) = input {
-                self.create_topic(session, topic).await?;
+                create_topic(session, topic).await?;
             }
         }
         let (admin, name) = (self.client.admin(), &flow.subscription);
@@ -189,12 +158,12 @@ impl Deployment {
         let topic = match &self.job.flow {
             Flow::Sink(flow) => &flow.dead_letter_topic,
             Flow::Source(flow) => {
-                self.create_topic(session, &flow.destination).await?;
+                create_topic(session, &flow.destination).await?;
                 return Ok(Vec::new());
             }
         };
         let admin = self.client.admin();
-        self.create_topic(session, topic).await?;
+        create_topic(session, topic).await?;
         let (partition, name) = (
             self.dead_letter_partition(session).await?,
             self.dead_letter_subscription(),

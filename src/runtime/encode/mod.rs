@@ -12,8 +12,9 @@ use serde_json::value::RawValue;
 
 use self::rows::Rows;
 use super::SchemaType;
+use super::decode::Decoder;
 use super::json::not_json;
-use super::transform::{Applied, Context, Outcome, Transformer, Transforms};
+use super::transform::{Action, Applied, Context, Outcome, Transformer, Transforms};
 
 /// Java's readers of JSON give all of a value, whichever fields its schema lists.
 const ANY_JSON: &str = r#"{"type":"record","name":"Document","fields":[]}"#;
@@ -25,12 +26,17 @@ pub struct Encoder<'a> {
     topic: &'a str,
     transformer: Transformer<'a>,
     is_delegated: bool,
+    /// Takes key-value pairs apart. Without it they keep their schema.
+    pair_decoder: Option<Decoder>,
     /// For the latest schema that came in. `None` where transforms leave no definition.
     layouts: (Option<Arc<Schema>>, HashMap<Applied, Option<Rows>>),
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(schema_type: SchemaType, transforms: &'a Transforms, topic: &'a str) -> Self {
+        // A topic has one schema, and that of a pair may no longer describe a changed record.
+        let only_filters = (transforms.steps.iter()).all(|it| matches!(it.action, Action::Filter));
+        let keeps_pairs = only_filters && schema_type == SchemaType::Bytes;
         Self {
             schema_type,
             plain: match schema_type {
@@ -41,6 +47,7 @@ impl<'a> Encoder<'a> {
             topic,
             transformer: Transformer::new(transforms, Times::Text),
             is_delegated: false,
+            pair_decoder: (!keeps_pairs).then(|| Decoder::new(Times::Text)),
             layouts: Default::default(),
         }
     }
@@ -67,15 +74,28 @@ impl<'a> Encoder<'a> {
         if self.layouts.0 != record.schema {
             self.layouts = (record.schema.clone(), HashMap::default());
         }
-        let (topic, stored) = (self.topic, None);
-        match self.transformer.apply(record, Context { topic, stored })? {
-            Outcome::Dropped => return Ok(false),
-            Outcome::Unchanged => self.encode_value(record, Applied::default())?,
-            Outcome::Changed(mut changed, applied) => {
-                self.encode_value(&mut changed, applied)?;
-                *record = changed;
+        let is_pair = record.schema.as_deref().and_then(Schema::key).is_some();
+        let decoded = match self.pair_decoder.as_mut().filter(|_| is_pair) {
+            Some(decoder) => decoder.decode(record).map_err(|it| it.to_string())?,
+            None => None,
+        };
+        let destination = record.destination.as_deref();
+        let (topic, stored) = (destination.map_or(self.topic, String::as_str), None);
+        let given = decoded.as_ref().unwrap_or(record);
+        let outcome = self.transformer.apply(given, Context { topic, stored })?;
+        let (mut changed, applied) = match (outcome, decoded) {
+            (Outcome::Dropped, _) => return Ok(false),
+            (Outcome::Unchanged, None) if is_pair && self.pair_decoder.is_none() => {
+                return Ok(true);
             }
-        }
+            (Outcome::Unchanged, None) => {
+                return self.encode_value(record, Applied::default()).map(|()| true);
+            }
+            (Outcome::Unchanged, Some(decoded)) => (decoded, Applied::default()),
+            (Outcome::Changed(changed, applied), _) => (changed, applied),
+        };
+        self.encode_value(&mut changed, applied)?;
+        *record = changed;
         Ok(true)
     }
 
@@ -118,5 +138,45 @@ impl<'a> Encoder<'a> {
             slot.insert(rows.transpose().map_err(unusable)?);
         }
         Ok(layouts.get(&applied).and_then(Option::as_ref))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ml_pulsar_sdk::Key;
+
+    use super::*;
+
+    #[test]
+    fn a_pair_keeps_its_schema_unless_a_schema_type_is_chosen() {
+        let inline = b"\0\0\0\x01k\0\0\0\x01v".as_slice();
+        for (separated, value) in [(true, b"v".as_slice()), (false, inline)] {
+            let (half, transforms) = (Box::new(Schema::Text), Transforms::default());
+            let pair = Record {
+                key: Some(Key::Binary("k".into())),
+                value: Some(value.into()),
+                schema: Some(Arc::new(Schema::KeyValue {
+                    key: half.clone(),
+                    value: half,
+                    separated,
+                })),
+                destination: Some(Arc::new("elsewhere".into())),
+                ..Record::default()
+            };
+            let encoded = |schema_type| {
+                let (mut record, mut encoder) =
+                    (pair.clone(), Encoder::new(schema_type, &transforms, "own"));
+                assert_eq!(encoder.encode(&mut record), Ok(true));
+                record
+            };
+            assert_eq!(encoded(SchemaType::Bytes), pair);
+            let text = Record {
+                key: Some(Key::Text("k".into())),
+                value: Some("v".into()),
+                schema: Some(Arc::new(Schema::Text)),
+                ..pair.clone()
+            };
+            assert_eq!(encoded(SchemaType::Text), text);
+        }
     }
 }

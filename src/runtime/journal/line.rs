@@ -5,10 +5,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::Destination;
 use crate::broker::TransactionId;
 use crate::runtime::Error;
 
-const VERSION: u32 = 1;
+/// Version 2 adds `destinations`. A release that would overlook them must refuse the line, and
+/// may still read one that has none.
+const WITHOUT_DESTINATIONS: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,21 +37,37 @@ struct Envelope {
     version: u32,
     #[serde(default)]
     line: Value,
+    #[serde(default)]
+    destinations: Vec<Destination>,
 }
 
 impl Line {
     pub fn encode(&self) -> Bytes {
-        json!({"version": VERSION, "line": self}).to_string().into()
+        self.encode_with(&[])
+    }
+
+    /// Every line lists all the destinations in use, since retention may spare only the newest.
+    pub fn encode_with(&self, destinations: &[Destination]) -> Bytes {
+        let envelope = match destinations {
+            [] => json!({"version": WITHOUT_DESTINATIONS, "line": self}),
+            _ => json!({"version": VERSION, "line": self, "destinations": destinations}),
+        };
+        envelope.to_string().into()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        Ok(Self::decode_with_destinations(bytes)?.0)
+    }
+
+    pub fn decode_with_destinations(bytes: &[u8]) -> Result<(Self, Vec<Destination>), Error> {
         match serde_json::from_slice(bytes)? {
             Envelope {
-                version: VERSION,
+                version: WITHOUT_DESTINATIONS | VERSION,
                 line,
-            } => Ok(serde_json::from_value(line)?),
+                destinations,
+            } => Ok((serde_json::from_value(line)?, destinations)),
             Envelope { version, .. } => Err(Error::UnreadableJournal(format!(
-                "its format is version {version}, not {VERSION}"
+                "its format is version {version}, and this release reads up to {VERSION}"
             ))),
         }
     }
@@ -96,8 +116,15 @@ mod tests {
     }
 
     #[test]
+    fn version_2_opens_whole() {
+        let stored = r#"{"version":2,"line":{"checkpoint":7},"destinations":["a.b","t/ns/c"]}"#;
+        let (line, destinations) = Line::decode_with_destinations(stored.as_bytes()).unwrap();
+        assert_eq!(line.encode_with(&destinations), stored);
+    }
+
+    #[test]
     fn a_later_version_is_refused() {
-        let error = Line::decode(br#"{"version":2}"#).unwrap_err();
-        assert!(error.to_string().contains("version 2"));
+        let error = Line::decode(br#"{"version":3}"#).unwrap_err();
+        assert!(error.to_string().contains("version 3"));
     }
 }

@@ -1,6 +1,7 @@
 //! The journal: how an instance commits records with its progress, and how a successor learns
 //! what was committed. `docs/architecture.md` gives the reason for each step.
 
+mod destinations;
 mod line;
 mod settle;
 mod takeover;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use ml_pulsar_sdk::{Record, Schema};
+use ml_pulsar_sdk::Record;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -27,24 +28,34 @@ const STOP_SENDING_AFTER: Duration = Duration::from_secs(15);
 /// How long a successor has to write a missing marker. See `settle`.
 const GUARD_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
+/// A topic that records name in place of the instance's own output.
+pub(super) type Destination = Arc<String>;
+
 /// An instance's journal topic and output partitions, on connections of its own. It already holds
 /// the journal's only producer, and each output under the instance's fixed producer name.
 #[async_trait]
 pub(super) trait Link: Send {
     async fn begin(&mut self, timeout: Duration) -> broker::Result<TransactionId>;
-    /// Adds the journal and every output partition to the transaction.
+    /// Adds the journal and every partition of the instance's own output to the transaction.
     async fn register(&mut self, transaction: TransactionId) -> broker::Result<()>;
+    /// Adds every partition of these destinations, if they are open.
+    async fn enlist(&mut self, id: TransactionId, topics: &[Destination]) -> broker::Result<()>;
     async fn commit(&mut self, transaction: TransactionId) -> broker::Result<()>;
     async fn abort(&mut self, transaction: TransactionId) -> broker::Result<()>;
-    /// Fails if the journal or an output may have missed a marker since this link was opened.
-    async fn confirm_served(&mut self) -> broker::Result<()>;
-    /// What the journal, and then each output, knows of a transaction.
+    /// Fails if the journal, the instance's own output or one of `others` may have missed a marker
+    /// since it was opened.
+    async fn confirm_served(&mut self, others: &[Destination]) -> broker::Result<()>;
+    /// What the journal, and then each open output, knows of a transaction.
     async fn traces(&mut self, transaction: TransactionId) -> broker::Result<Vec<Trace>>;
     /// Ends a transaction on one topic, named by its place among the traces.
     async fn mark(&mut self, topic: usize, id: TransactionId, with: Marker) -> broker::Result<()>;
 
-    /// Fails if the outputs do not take records of this schema.
-    async fn register_schema(&mut self, schema: &Option<Arc<Schema>>) -> broker::Result<()>;
+    /// Makes a destination one of the outputs, which evicts a frozen predecessor from it.
+    async fn open(&mut self, destination: &Destination, absent: IfAbsent) -> Result<(), Error>;
+    /// Closes every output but the instance's own.
+    fn close_destinations(&mut self);
+    /// Fails if the record's output does not take its schema.
+    async fn register_schema(&mut self, record: &Record) -> broker::Result<()>;
     /// Sends to the outputs, without waiting for receipts.
     async fn send(
         &mut self,
@@ -66,10 +77,21 @@ pub(super) trait Link: Send {
     async fn read(&mut self) -> broker::Result<Bytes>;
 }
 
+/// What to do about a destination that does not exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum IfAbsent {
+    Create,
+    Skip,
+}
+
 pub(super) struct Journal<L> {
     link: L,
     transactional: bool,
     open: Option<Open>,
+    /// Those that every line lists. Nothing is sent to any other.
+    announced: Vec<Destination>,
+    /// Those that the current commit includes.
+    enlisted: Vec<Destination>,
 }
 
 #[derive(Clone, Copy)]
@@ -87,8 +109,11 @@ impl<L: Link> Journal<L> {
             let guard = self.link.begin(GUARD_TIMEOUT).await?;
             let id = self.link.begin(TRANSACTION_TIMEOUT).await?;
             let line = Line::Begin(Announcement { id, guard });
-            self.link.append(line.encode(), None).await?;
+            self.append(line, None).await?;
             self.link.register(id).await?;
+            if !self.enlisted.is_empty() {
+                self.link.enlist(id, &self.enlisted).await?;
+            }
             self.open = Some(Open { id, guard, began });
         }
         match self.open {
@@ -97,17 +122,22 @@ impl<L: Link> Journal<L> {
         }
     }
 
+    async fn append(&mut self, line: Line, within: Option<TransactionId>) -> Result<(), Error> {
+        let bytes = line.encode_with(&self.announced);
+        Ok(self.link.append(bytes, within).await?)
+    }
+
     /// Ends the current commit with this line.
     async fn conclude(&mut self, line: Option<Line>) -> Result<(), Error> {
         // The coordinator never hears of a failed send, and would commit the rest.
         self.link.flush().await?;
         if let Some(line) = line {
             let transaction = self.transaction().await?;
-            self.link.append(line.encode(), transaction).await?;
+            self.append(line, transaction).await?;
         }
         if let Some(open) = self.open.take() {
             self.link.commit(open.id).await?;
-            self.link.confirm_served().await?;
+            self.link.confirm_served(&self.enlisted).await?;
             self.link.commit(open.guard).await?;
         }
         Ok(())
@@ -116,16 +146,22 @@ impl<L: Link> Journal<L> {
 
 #[async_trait]
 impl<L: Link> Output for Journal<L> {
-    async fn register_schema(&mut self, schema: &Option<Arc<Schema>>) -> Result<(), Error> {
-        Ok(self.link.register_schema(schema).await?)
+    async fn prepare_for(&mut self, record: &Record) -> Result<(), Error> {
+        if let Some(destination) = &record.destination {
+            self.link.open(destination, IfAbsent::Create).await?;
+        }
+        Ok(self.link.register_schema(record).await?)
     }
 
     async fn publish(&mut self, records: Vec<Record>) -> Result<(), Error> {
+        self.reach(&records).await?;
         let transaction = self.transaction().await?;
         Ok(self.link.send(&records, transaction).await?)
     }
 
     async fn commit(&mut self, checkpoint: Option<Value>) -> Result<(), Error> {
-        self.conclude(checkpoint.map(Line::Checkpoint)).await
+        self.conclude(checkpoint.map(Line::Checkpoint)).await?;
+        self.enlisted.clear();
+        Ok(())
     }
 }

@@ -19,7 +19,7 @@ impl<L: Link> Journal<L> {
         self.end(id).await?;
         let traces = self.link.traces(id).await?;
         // A partition that was loaded again meanwhile may have answered too early.
-        self.link.confirm_served().await?;
+        self.link.confirm_served(&self.enlisted).await?;
         if traces.iter().any(|it| it.open || *it != traces[0]) {
             let marker = self.outcome(id, &traces).await?;
             self.supply(id, marker, &traces).await?;

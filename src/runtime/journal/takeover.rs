@@ -22,8 +22,10 @@ impl<L: Link> Journal<L> {
             link,
             transactional,
             open: None,
+            announced: Vec::new(),
+            enlisted: Vec::new(),
         };
-        let Some(last) = journal.link.last_line_id().await? else {
+        let Some(last) = journal.inherit_from_last_line().await? else {
             return Ok((journal, None));
         };
         if transactional {
@@ -50,6 +52,7 @@ impl<L: Link> Journal<L> {
         // the newest bytes, which are the ones that retention spares.
         let again = checkpoint.clone().map(Line::Checkpoint);
         journal.conclude(again).await?;
+        journal.forget_destinations();
         Ok((journal, checkpoint))
     }
 
@@ -69,7 +72,7 @@ impl<L: Link> Journal<L> {
                     self.link.read().await?
                 }
             };
-            match Line::decode(&bytes)? {
+            match self.inherit(&bytes).await? {
                 Line::Begin(begun) if Some(begun.id) != own => unfinished.push(begun.id),
                 Line::Checkpoint(state) => {
                     // Its writer had ended every earlier transaction before it wrote this.

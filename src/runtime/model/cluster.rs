@@ -1,20 +1,22 @@
 //! Pulsar's transactions as far as the journal relies on them: readers stop before an open one,
 //! fencing does not touch them, and the coordinator commits whatever happened to arrive. It
 //! skips the marker of a topic that is being unloaded, which later aborts what was left open.
+//! Only a registered topic gets a marker, and a producer sends until another opens that very topic.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use ml_pulsar_sdk::{Record, Schema};
+use ml_pulsar_sdk::Record;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Chance, Fate};
 use crate::broker::{Error, Marker, MessageId, Result, Trace, TransactionId};
-use crate::runtime::journal::{Line, Link};
+use crate::runtime;
+use crate::runtime::journal::{Destination, IfAbsent, Line, Link};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Status {
@@ -33,15 +35,25 @@ type Log<T> = Vec<(T, Option<TransactionId>)>;
 
 const JOURNAL: usize = 0;
 const OUTPUT: usize = 1;
+/// The journal, the instance's own output, and the destinations, whose names are their numbers.
+pub const TOPICS: usize = 5;
+
+fn topic_of(destination: Option<&Destination>) -> usize {
+    destination.map_or(OUTPUT, |name| name.parse().unwrap())
+}
 
 #[derive(Default)]
 struct State {
     journal: Log<Bytes>,
-    output: Log<Record>,
+    outputs: [Log<Record>; TOPICS],
+    /// For each topic, the epoch of the link that opened it last.
+    producers: [u64; TOPICS],
+    /// By transaction and topic.
+    registered: BTreeSet<(u64, usize)>,
     transactions: Vec<Status>,
     /// By transaction and topic, the markers that the coordinator skipped, and any written since.
     skipped: BTreeMap<(u64, usize), Option<Status>>,
-    unloads: u64,
+    unloads: [u64; TOPICS],
     epoch: u64,
     /// Whether every transaction stays in the middle of its commit.
     jammed: bool,
@@ -61,6 +73,7 @@ impl State {
             return Some(Status::Committed);
         };
         let usual = Some(self.status(number)).filter(|status| !status.is_open());
+        let usual = usual.filter(|_| self.registered.contains(&(number, topic)));
         *self.skipped.get(&(number, topic)).unwrap_or(&usual)
     }
 
@@ -94,10 +107,10 @@ impl State {
             return Err(Error::TransactionNotFound(id.to_string()));
         }
         self.transactions[id.number as usize] = status;
-        for topic in [JOURNAL, OUTPUT] {
-            if chance.fault(30) {
+        for topic in JOURNAL..TOPICS {
+            if self.registered.contains(&(id.number, topic)) && chance.fault(20) {
                 self.skipped.insert((id.number, topic), None);
-                self.unloads += 1;
+                self.unloads[topic] += 1;
             }
         }
         // As if another producer ended a transaction on each topic at once.
@@ -133,10 +146,12 @@ impl Cluster {
     pub fn link(&self) -> ModelLink {
         let mut state = self.state();
         state.epoch += 1;
+        let epoch = state.epoch;
+        state.producers[..=OUTPUT].fill(epoch);
         ModelLink {
             cluster: self.clone(),
-            epoch: state.epoch,
-            unloads: state.unloads,
+            epoch,
+            opened: [JOURNAL, OUTPUT].map(|it| (it, state.unloads[it])).into(),
             lost_a_send: false,
             next_line: 0,
         }
@@ -146,10 +161,10 @@ impl Cluster {
         self.state().jammed = true;
     }
 
-    /// What a consumer of the output sees.
+    /// What a consumer of each output sees, one after the other.
     pub fn published(&self) -> Vec<Record> {
         let state = self.state();
-        let visible = state.visible(OUTPUT, &state.output);
+        let visible = (OUTPUT..TOPICS).flat_map(|it| state.visible(it, &state.outputs[it]));
         visible.map(|(_, record)| record.clone()).collect()
     }
 
@@ -161,7 +176,8 @@ impl Cluster {
 pub struct ModelLink {
     cluster: Cluster,
     epoch: u64,
-    unloads: u64,
+    /// Each open topic, with how often it had been unloaded before.
+    opened: BTreeMap<usize, u64>,
     lost_a_send: bool,
     next_line: u64,
 }
@@ -184,18 +200,48 @@ impl ModelLink {
         }
     }
 
-    async fn produce(&self, effect: impl FnOnce(&mut State)) -> Result<()> {
+    async fn produce(&self, topic: usize, effect: impl FnOnce(&mut State)) -> Result<()> {
         let unless_fenced = |state: &mut State| {
-            let fenced = state.epoch != self.epoch;
+            let fenced = state.producers[topic] != self.epoch;
             (!fenced).then(|| effect(state)).ok_or_else(lost)
         };
         self.request(unless_fenced).await
+    }
+
+    async fn add(&self, id: TransactionId, topics: Vec<usize>) -> Result<()> {
+        self.request(|state| {
+            if !state.status(id.number).is_open() {
+                return Err(Error::TransactionNotFound(id.to_string()));
+            }
+            state
+                .registered
+                .extend(topics.iter().map(|&it| (id.number, it)));
+            Ok(())
+        })
+        .await
     }
 }
 
 #[async_trait]
 impl Link for ModelLink {
-    async fn register_schema(&mut self, _: &Option<Arc<Schema>>) -> Result<()> {
+    async fn open(&mut self, destination: &Destination, _: IfAbsent) -> Result<(), runtime::Error> {
+        let topic = topic_of(Some(destination));
+        if !self.opened.contains_key(&topic) {
+            let opening = self.request(|state| {
+                state.producers[topic] = self.epoch;
+                Ok(state.unloads[topic])
+            });
+            let unloads = opening.await?;
+            self.opened.insert(topic, unloads);
+        }
+        Ok(())
+    }
+
+    fn close_destinations(&mut self) {
+        self.opened.retain(|&topic, _| topic <= OUTPUT);
+    }
+
+    async fn register_schema(&mut self, _: &Record) -> Result<()> {
         Ok(())
     }
 
@@ -213,8 +259,13 @@ impl Link for ModelLink {
         .await
     }
 
-    async fn register(&mut self, _: TransactionId) -> Result<()> {
-        self.request(|_| Ok(())).await
+    async fn register(&mut self, id: TransactionId) -> Result<()> {
+        self.add(id, [JOURNAL, OUTPUT].into()).await
+    }
+
+    async fn enlist(&mut self, id: TransactionId, topics: &[Destination]) -> Result<()> {
+        self.add(id, topics.iter().map(Some).map(topic_of).collect())
+            .await
     }
 
     async fn commit(&mut self, id: TransactionId) -> Result<()> {
@@ -227,9 +278,11 @@ impl Link for ModelLink {
             .await
     }
 
-    async fn confirm_served(&mut self) -> Result<()> {
+    async fn confirm_served(&mut self, others: &[Destination]) -> Result<()> {
+        let others = others.iter().map(Some).map(topic_of);
+        let mut topics = [JOURNAL, OUTPUT].into_iter().chain(others);
         self.request(|state| {
-            (state.unloads == self.unloads)
+            (topics.all(|it| state.unloads[it] == self.opened[&it]))
                 .then_some(())
                 .ok_or_else(lost)
         })
@@ -238,11 +291,16 @@ impl Link for ModelLink {
 
     async fn traces(&mut self, id: TransactionId) -> Result<Vec<Trace>> {
         let journal = self.request(|state| Ok(state.trace(JOURNAL, &state.journal, id)));
-        let output = self.request(|state| Ok(state.trace(OUTPUT, &state.output, id)));
-        Ok(vec![journal.await?, output.await?])
+        let mut traces = vec![journal.await?];
+        for &topic in self.opened.keys().skip(1) {
+            let output = self.request(|state| Ok(state.trace(topic, &state.outputs[topic], id)));
+            traces.push(output.await?);
+        }
+        Ok(traces)
     }
 
-    async fn mark(&mut self, topic: usize, id: TransactionId, with: Marker) -> Result<()> {
+    async fn mark(&mut self, place: usize, id: TransactionId, with: Marker) -> Result<()> {
+        let topic = *self.opened.keys().nth(place).unwrap();
         self.request(|state| {
             let marker = state.skipped.entry((id.number, topic)).or_default();
             match with {
@@ -255,9 +313,15 @@ impl Link for ModelLink {
     }
 
     async fn send(&mut self, records: &[Record], within: Option<TransactionId>) -> Result<()> {
-        let messages = records.iter().map(|record| (record.clone(), within));
-        let sent = self.produce(|state| state.output.extend(messages)).await;
-        self.lost_a_send |= sent.is_err();
+        for alike in records.chunk_by(|one, next| one.destination == next.destination) {
+            let topic = topic_of(alike[0].destination.as_ref());
+            assert!(self.opened.contains_key(&topic));
+            let messages = alike.iter().map(|record| (record.clone(), within));
+            let sent = self
+                .produce(topic, |state| state.outputs[topic].extend(messages))
+                .await;
+            self.lost_a_send |= sent.is_err();
+        }
         Ok(())
     }
 
@@ -270,7 +334,7 @@ impl Link for ModelLink {
     }
 
     async fn append(&mut self, line: Bytes, within: Option<TransactionId>) -> Result<()> {
-        self.produce(|state| state.journal.push((line, within)))
+        self.produce(JOURNAL, |state| state.journal.push((line, within)))
             .await
     }
 

@@ -13,17 +13,24 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, TOPICS};
 use super::{Chance, for_each_seed};
 use crate::runtime::SchemaType;
 use crate::runtime::encode::Encoder;
 use crate::runtime::journal::Journal;
+use crate::runtime::ports::Output;
 use crate::runtime::source::{Checkpoint, Driver};
 use crate::runtime::transform::Transforms;
 use crate::runtime::{Error, Guarantee, Monitor, Orders, RunOutcome};
 
 const SPLITS: u64 = 3;
 const SPLIT_LENGTH: u64 = 20;
+
+/// Numbers go to the source's own topic and to others, each of which comes into use part way.
+fn destination(number: u64) -> Option<String> {
+    let topic = 1 + (number % SPLIT_LENGTH * number / 90) as usize % (TOPICS - 1);
+    (topic > 1).then(|| topic.to_string())
+}
 
 /// Each split counts through its own range, and a position is the next number with the range's end.
 struct Counter(Chance);
@@ -56,6 +63,7 @@ impl Source for Counter {
             let after = end.min(next + self.0.below(5));
             let numbered = |number| Record {
                 event_time: Some(number),
+                destination: destination(number).map(Into::into),
                 ..Record::default()
             };
             let page = Page {
@@ -126,8 +134,11 @@ async fn published(chance: Chance, guarantee: Guarantee) -> Vec<u64> {
 async fn effectively_once_publishes_each_record_once_and_in_order() {
     for_each_seed(async |chance| {
         let mut numbers = published(chance, Guarantee::EffectivelyOnce).await;
-        numbers.sort_by_key(|number| number / SPLIT_LENGTH);
-        assert_eq!(numbers, Vec::from_iter(0..SPLITS * SPLIT_LENGTH));
+        let mut expected = Vec::from_iter(0..SPLITS * SPLIT_LENGTH);
+        for list in [&mut numbers, &mut expected] {
+            list.sort_by_key(|&number| (destination(number), number / SPLIT_LENGTH));
+        }
+        assert_eq!(numbers, expected);
     })
     .await;
 }
@@ -146,6 +157,34 @@ async fn at_most_once_doubles_nothing() {
     for_each_seed(async |chance| {
         let numbers = published(chance, Guarantee::AtMostOnce).await;
         assert_eq!(numbers.len(), BTreeSet::from_iter(&numbers).len());
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_predecessor_reaches_no_destination_after_a_takeover() {
+    let sent_to = |topic: usize| Record {
+        destination: Some(topic.to_string().into()),
+        ..Record::default()
+    };
+    for_each_seed(async |chance| {
+        let cluster = Cluster::new(&chance, json!(Checkpoint::new(Timestamp::UNIX_EPOCH)));
+        let take_over = async || loop {
+            if let Ok((journal, _)) = Journal::take_over(cluster.link(), false).await {
+                return journal;
+            }
+        };
+        let mut predecessor = take_over().await;
+        // It commits nothing, so no checkpoint tells of this destination.
+        if predecessor.publish(vec![sent_to(2)]).await.is_err() {
+            return;
+        }
+        take_over().await;
+        let before = cluster.published();
+        for topic in [2, 3] {
+            predecessor.publish(vec![sent_to(topic)]).await.ok();
+        }
+        assert_eq!(cluster.published(), before);
     })
     .await;
 }

@@ -1,55 +1,26 @@
 //! An instance's producers, with and without a journal.
 
-use std::borrow::Cow;
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use ml_pulsar_sdk::{Record, Schema};
+use ml_pulsar_sdk::Record;
 use serde_json::Value;
 
+use super::Outputs;
 use crate::broker::{
-    self, Coordinator, Marker, MessageId, Producer, Reader, Session, TopicName, TopicProducer,
-    Trace, TransactionId,
+    self, Coordinator, Marker, MessageId, Producer, Reader, Session, TopicName, Trace,
+    TransactionId,
 };
 use crate::runtime::Error;
-use crate::runtime::dead_letter::enclose_schema;
-use crate::runtime::journal::Link;
+use crate::runtime::journal::{Destination, IfAbsent, Link};
 use crate::runtime::ports::Output;
-
-/// The producers of a source's records, or of a sink's dead letters.
-pub struct Outputs {
-    pub producer: TopicProducer,
-    pub for_dead_letters: bool,
-}
-
-impl Outputs {
-    async fn send(
-        &mut self,
-        records: &[Record],
-        within: Option<TransactionId>,
-    ) -> broker::Result<()> {
-        let mut records = Cow::from(records);
-        // Inputs need not agree on a schema, and a letter must go out whatever its topic has seen.
-        if self.for_dead_letters {
-            for letter in records.to_mut() {
-                match self.producer.register(&letter.schema).await {
-                    Err(broker::Error::IncompatibleSchema { .. }) => enclose_schema(letter),
-                    registered => registered?,
-                }
-            }
-        }
-        self.producer.send(&records, within).await
-    }
-}
 
 pub struct PulsarLink {
     session: Session,
     journal: Producer,
+    journal_topic: TopicName,
     outputs: Outputs,
-    /// The journal's topic, then the output partitions.
-    topics: Vec<TopicName>,
     coordinator: Option<Coordinator>,
     reader: Option<Reader>,
 }
@@ -58,16 +29,22 @@ impl PulsarLink {
     pub fn new(
         session: Session,
         (journal_topic, journal): (TopicName, Producer),
-        (partitions, outputs): (&[TopicName], Outputs),
+        outputs: Outputs,
     ) -> Self {
         Self {
             session,
             journal,
             outputs,
-            topics: [&[journal_topic], partitions].concat(),
+            journal_topic,
             coordinator: None,
             reader: None,
         }
+    }
+
+    /// The journal's topic, then the output partitions.
+    fn topics(&self) -> Vec<TopicName> {
+        let journal = std::iter::once(&self.journal_topic);
+        journal.chain(self.outputs.partitions()).cloned().collect()
     }
 
     async fn coordinator(&mut self) -> broker::Result<&mut Coordinator> {
@@ -86,9 +63,21 @@ impl Link for PulsarLink {
     }
 
     async fn register(&mut self, transaction: TransactionId) -> broker::Result<()> {
-        let topics = self.topics.clone();
+        let journal = std::slice::from_ref(&self.journal_topic);
+        let topics = [journal, self.outputs.own_partitions()].concat();
         let coordinator = self.coordinator().await?;
         coordinator.add_partitions(transaction, &topics).await
+    }
+
+    async fn enlist(&mut self, id: TransactionId, topics: &[Destination]) -> broker::Result<()> {
+        let partitions = self.outputs.partitions_of(topics);
+        if partitions.is_empty() {
+            return Ok(());
+        }
+        self.coordinator()
+            .await?
+            .add_partitions(id, &partitions)
+            .await
     }
 
     async fn commit(&mut self, transaction: TransactionId) -> broker::Result<()> {
@@ -99,17 +88,20 @@ impl Link for PulsarLink {
         self.coordinator().await?.abort(transaction).await
     }
 
-    async fn confirm_served(&mut self) -> broker::Result<()> {
-        let outputs = self.outputs.producer.confirm_served();
+    async fn confirm_served(&mut self, others: &[Destination]) -> broker::Result<()> {
+        let outputs = self.outputs.confirm_served(others);
         tokio::try_join!(self.journal.confirm_served(), outputs).map(drop)
     }
 
     async fn traces(&mut self, transaction: TransactionId) -> broker::Result<Vec<Trace>> {
-        self.session.admin().traces(&self.topics, transaction).await
+        self.session
+            .admin()
+            .traces(&self.topics(), transaction)
+            .await
     }
 
     async fn mark(&mut self, topic: usize, id: TransactionId, with: Marker) -> broker::Result<()> {
-        self.session.mark(&self.topics[topic], id, with).await
+        self.session.mark(&self.topics()[topic], id, with).await
     }
 
     async fn send(
@@ -120,12 +112,20 @@ impl Link for PulsarLink {
         self.outputs.send(records, within).await
     }
 
-    async fn register_schema(&mut self, schema: &Option<Arc<Schema>>) -> broker::Result<()> {
-        self.outputs.producer.register(schema).await
+    async fn open(&mut self, destination: &Destination, absent: IfAbsent) -> Result<(), Error> {
+        self.outputs.add(destination, absent).await
+    }
+
+    fn close_destinations(&mut self) {
+        self.outputs.close_destinations();
+    }
+
+    async fn register_schema(&mut self, record: &Record) -> broker::Result<()> {
+        self.outputs.register_schema(record).await
     }
 
     async fn flush(&mut self) -> broker::Result<()> {
-        self.outputs.producer.flush().await.map(drop)
+        self.outputs.flush().await
     }
 
     async fn append(&mut self, line: Bytes, within: Option<TransactionId>) -> broker::Result<()> {
@@ -133,11 +133,11 @@ impl Link for PulsarLink {
     }
 
     async fn last_line_id(&mut self) -> broker::Result<Option<MessageId>> {
-        Reader::last_message_id_of(&self.session, &self.topics[0]).await
+        Reader::last_message_id_of(&self.session, &self.journal_topic).await
     }
 
     async fn lines(&mut self, start: MessageId, last: MessageId) -> broker::Result<Vec<Bytes>> {
-        let mut reader = Reader::open(&self.session, &self.topics[0], start).await?;
+        let mut reader = Reader::open(&self.session, &self.journal_topic, start).await?;
         let mut lines = Vec::new();
         while let Some(entry) = reader.receive_through(last).await? {
             lines.push(super::stored::line_of(entry));
@@ -147,7 +147,7 @@ impl Link for PulsarLink {
 
     async fn read_from(&mut self, start: Option<MessageId>) -> broker::Result<()> {
         self.reader = match start {
-            Some(start) => Some(Reader::open(&self.session, &self.topics[0], start).await?),
+            Some(start) => Some(Reader::open(&self.session, &self.journal_topic, start).await?),
             None => None,
         };
         Ok(())
@@ -156,7 +156,7 @@ impl Link for PulsarLink {
     async fn read(&mut self) -> broker::Result<Bytes> {
         match &mut self.reader {
             Some(reader) => Ok(super::stored::line_of(reader.receive().await?)),
-            None => Err(broker::Error::Closed(self.topics[0].to_string())),
+            None => Err(broker::Error::Closed(self.journal_topic.to_string())),
         }
     }
 }
@@ -185,7 +185,6 @@ impl Output for PlainOutput {
     }
 
     async fn commit(&mut self, _checkpoint: Option<Value>) -> Result<(), Error> {
-        self.0.producer.flush().await?;
-        Ok(())
+        Ok(self.0.flush().await?)
     }
 }

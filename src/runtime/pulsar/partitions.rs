@@ -4,10 +4,35 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::broker::{self, Session, Sharing, TopicName};
-use crate::runtime::{SinkFlow, Topics};
+use crate::runtime::{Error, SinkFlow, Topics};
 
 /// How soon a new partition, or a new topic that matches a pattern, is noticed.
 const DISCOVER_EVERY: Duration = Duration::from_secs(10);
+
+/// Creates a user's topic if it is missing, as the broker would on first use.
+pub async fn create_topic(session: &Session, topic: &TopicName) -> Result<(), Error> {
+    match session.partitions(topic).await {
+        Err(broker::Error::TopicNotFound(_)) => {}
+        result => return Ok(result.map(drop)?),
+    }
+    let (admin, namespace) = (session.admin(), topic.namespace());
+    let problem = match admin.namespace_exists(&namespace).await {
+        Err(broker::Error::PermissionRefused { .. }) => Some(format!(
+            "the topic {topic} does not exist, and only an admin of its tenant may create it"
+        )),
+        exists => (!exists?).then(|| format!("the namespace of the topic {topic} does not exist")),
+    };
+    if let Some(problem) = problem {
+        return Err(Error::Refused(problem));
+    }
+    // Only a superuser may ask, and others get a topic without partitions.
+    match admin.auto_created_partitions(&namespace).await {
+        Ok(Some(count)) => admin.create_partitioned_topic(topic, count).await?,
+        Ok(None) | Err(_) => admin.create_topic(topic).await?,
+    };
+    tracing::info!("created the topic {topic}");
+    Ok(())
+}
 
 /// Every partition of a sink's inputs.
 pub async fn input_partitions(

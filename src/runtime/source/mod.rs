@@ -199,9 +199,14 @@ impl Driver<'_> {
             records.iter_mut().for_each(destination::enclose);
         }
         // Before the position moves, and without leaving records to be published again at each try.
-        for alike in records.chunk_by(|one, next| one.schema == next.schema) {
-            if let Err(error) = self.output.register_schema(&alike[0].schema).await {
-                if let Error::Broker(broker::Error::IncompatibleSchema { .. }) = error {
+        let are_alike = |one: &Record, next: &Record| {
+            one.schema == next.schema && one.destination == next.destination
+        };
+        for alike in records.chunk_by(are_alike) {
+            if let Err(error) = self.output.prepare_for(&alike[0]).await {
+                if let Error::Broker(broker::Error::IncompatibleSchema { .. }) | Error::Refused(_) =
+                    error
+                {
                     self.commit(uncommitted).await?;
                 }
                 return Err(error);

@@ -1,6 +1,8 @@
 //! Makes plain JSON of MongoDB's extended JSON, in either of the dialects that Debezium writes.
 
 use ml_pulsar_sdk::Times;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::runtime::decode::time::{MILLISECOND, Meaning, put_time};
 use crate::runtime::json::{Object, not_json, unquote};
@@ -25,10 +27,12 @@ pub fn to_plain(json: &str, times: Times) -> Result<String, String> {
             plain.push_str(&rest[..length]);
             length
         } else if is_wrapper(rest) {
-            let mut objects = serde_json::Deserializer::from_str(rest).into_iter::<Object<'_>>();
-            let wrapper = objects.next().transpose().map_err(not_json)?;
-            let length = objects.byte_offset();
-            let value = wrapper.and_then(|it| unwrapped(&it, times));
+            let mut parser = serde_json::Deserializer::from_str(rest);
+            let wrapper = <&RawValue>::deserialize(&mut parser)
+                .map_err(not_json)?
+                .get();
+            let length = wrapper.len();
+            let value = unwrapped(&Object::parse(wrapper.as_bytes())?, times);
             plain.push_str(value.as_deref().unwrap_or(&rest[..length]));
             length
         } else if let Some(word) = ["NaN", "Infinity"].iter().find(|it| rest.starts_with(**it)) {

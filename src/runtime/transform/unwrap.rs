@@ -160,3 +160,89 @@ fn flatten(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use ml_pulsar_sdk::Key;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const PLAIN: Unwrap = Unwrap {
+        deletes: Deletes::Null,
+        flatten_with: None,
+        added: Vec::new(),
+    };
+
+    fn event(op: &str, after: Option<&str>) -> Record {
+        let value = json!({"after": after, "source": {"collection": "items"}, "op": op});
+        Record {
+            key: Some(Key::Text(json!({"id": r#"{"$oid": "0a"}"#}).to_string())),
+            value: Some(value.to_string().into()),
+            ..Record::default()
+        }
+    }
+
+    /// The new value, or `None` if the record is dropped.
+    fn unwrapped(unwrap: &Unwrap, record: &Record) -> Result<Option<Value>, String> {
+        let mut draft = Draft::new(record);
+        Ok(unwrap.apply(&mut draft, Times::Numbers)?.then(|| {
+            assert_eq!(draft.get(Half::Key), Some(&br#"{"id":"0a"}"#[..]));
+            serde_json::from_slice(draft.get(Half::Value).unwrap_or(b"null")).unwrap()
+        }))
+    }
+
+    #[test]
+    fn each_mode_has_its_way_with_a_delete_and_its_tombstone() {
+        let delete = event("d", None);
+        let tombstone = Record {
+            value: None,
+            ..delete.clone()
+        };
+        let flag = |on| Deletes::Flag {
+            with_id: on,
+            keeps_tombstones: on,
+        };
+        for (deletes, of_delete, of_tombstone) in [
+            (Deletes::Drop, None, None),
+            (Deletes::Null, Some(Value::Null), None),
+            (flag(false), Some(json!({"__deleted": true})), None),
+            (
+                flag(true),
+                Some(json!({"__deleted": true, "_id": "0a"})),
+                Some(Value::Null),
+            ),
+        ] {
+            let unwrap = Unwrap { deletes, ..PLAIN };
+            assert_eq!(unwrapped(&unwrap, &delete), Ok(of_delete));
+            assert_eq!(unwrapped(&unwrap, &tombstone), Ok(of_tombstone));
+        }
+    }
+
+    #[test]
+    fn an_update_without_its_document_never_becomes_a_delete() {
+        let mut update = event("u", None);
+        assert!(
+            unwrapped(&PLAIN, &update)
+                .unwrap_err()
+                .contains("capture.mode")
+        );
+        update.properties = vec![(Record::DOCUMENT_GONE.into(), "true".into())];
+        assert_eq!(unwrapped(&PLAIN, &update), Ok(None));
+    }
+
+    #[test]
+    fn fields_are_added_and_flattened() {
+        let unwrap = Unwrap {
+            flatten_with: Some("_".into()),
+            added: vec![
+                ("op".into(), "__op".into()),
+                ("collection".into(), "from".into()),
+            ],
+            ..PLAIN
+        };
+        let insert = event("c", Some(r#"{"a": {"b": {"$numberLong": "1"},"c": [{}]}}"#));
+        let expected = json!({"a_b": 1, "a_c": [{}], "__op": "c", "from": "items"});
+        assert_eq!(unwrapped(&unwrap, &insert), Ok(Some(expected)));
+    }
+}

@@ -104,7 +104,7 @@ impl TopicSink {
                     schema: records.first().and_then(|record| record.schema.clone()),
                     ..self.settings.clone()
                 };
-                TopicProducer::open(&session, &partitions, &settings).await?
+                TopicProducer::open(&session, &partitions, &settings, None).await?
             }
         };
         producer.send(records, None).await?;
