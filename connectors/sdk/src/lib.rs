@@ -8,6 +8,7 @@
 
 pub mod conformance;
 mod connector;
+mod double;
 mod fault;
 mod file;
 pub mod http;
@@ -23,6 +24,7 @@ pub mod tls;
 
 pub use async_trait::async_trait;
 pub use connector::{Built, Connector, Role};
+pub use double::java_double;
 pub use fault::{Fault, describe, shorten};
 pub use file::read_small_file;
 pub use record::{EntryOrigin, Key, Origin, Record, derived_id};

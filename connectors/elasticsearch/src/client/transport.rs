@@ -1,10 +1,9 @@
 //! Turns the TLS keys and the timeouts into an HTTP client.
 
-use std::path::Path;
 use std::time::Duration;
 
-use ml_pulsar_sdk::settings::{Problem, Secret};
-use ml_pulsar_sdk::tls::{Identity, TlsError, TlsSettings, Trust, Version, read_certificates};
+use ml_pulsar_sdk::settings::Problem;
+use ml_pulsar_sdk::tls::{Identity, TlsError, TlsSettings, Trust, Version};
 use ml_pulsar_sdk::{describe, http};
 
 use crate::settings::{Connection, Tls};
@@ -44,27 +43,13 @@ fn limit(milliseconds: i64) -> Duration {
 }
 
 fn tls_settings(tls: &Tls) -> Result<TlsSettings, Problem> {
-    let is_pem = |path: &Path| read_certificates(path).is_ok();
-    let or_empty = |password: &Option<Secret>| password.clone().unwrap_or_else(|| Secret::new(""));
     let trust = match tls.trust_store.clone() {
         _ if tls.trust_anything => Trust::Anything,
         None => Trust::System,
-        Some(path) if is_pem(&path) => Trust::Authorities(path),
-        Some(path) => Trust::Store {
-            path,
-            password: or_empty(&tls.trust_store_password),
-        },
+        Some(path) => Trust::in_file(path, tls.trust_store_password.as_ref()),
     };
-    let identity = tls.key_store.clone().map(|path| match is_pem(&path) {
-        true => Identity::Pem {
-            certificate: path.clone(),
-            key: path,
-        },
-        false => Identity::Store {
-            path,
-            password: or_empty(&tls.key_store_password),
-        },
-    });
+    let key_store = tls.key_store.clone();
+    let identity = key_store.map(|path| Identity::in_file(path, tls.key_store_password.as_ref()));
     let lists = |name| {
         tls.protocols
             .0

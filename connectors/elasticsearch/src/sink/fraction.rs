@@ -30,14 +30,9 @@ impl Spelling {
 /// As `Double.toString`.
 fn double(number: &str) -> Option<String> {
     let number = number.parse().ok().filter(|it: &f64| it.is_finite())?;
-    if number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
-        return Some(format!("{number:?}"));
-    }
-    let scientific = format!("{number:E}");
-    Some(match scientific.contains('.') {
-        true => scientific,
-        false => scientific.replace('E', ".0E"),
-    })
+    let mut spelt = String::new();
+    ml_pulsar_sdk::java_double(number, &mut spelt);
+    Some(spelt)
 }
 
 /// As `BigDecimal.toString`, without trailing zeros.

@@ -112,24 +112,11 @@ fn spell(json: &str) -> Result<Cow<'_, str>, &'static str> {
             .map_err(|_| "is not Unicode text"),
         [b'-' | b'0'..=b'9', ..] if json.contains(['.', 'e', 'E']) => {
             let number = json.parse().ok().filter(|it: &f64| it.is_finite());
-            number
-                .map(|it| java_double(it).into())
-                .ok_or("is too large a number")
+            let mut spelt = String::new();
+            ml_pulsar_sdk::java_double(number.ok_or("is too large a number")?, &mut spelt);
+            Ok(spelt.into())
         }
         _ => Ok(json.into()),
-    }
-}
-
-/// Java's `Double.toString`.
-fn java_double(number: f64) -> String {
-    if number == 0.0 || (1e-3..1e7).contains(&number.abs()) {
-        return format!("{number:?}");
-    }
-    let scientific = format!("{number:E}");
-    if scientific.contains('.') {
-        scientific
-    } else {
-        scientific.replace('E', ".0E")
     }
 }
 

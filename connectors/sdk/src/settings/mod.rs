@@ -93,6 +93,12 @@ impl Field {
         same_key(self.key, key)
     }
 
+    /// Whether this field's key ends in a star, for which `key` has a name of the user's.
+    fn stands_for(&self, key: &str) -> bool {
+        let start = self.key.strip_suffix('*');
+        start.is_some_and(|start| key.get(..start.len()).is_some_and(|it| same_key(start, it)))
+    }
+
     /// Whether a key, as the user wrote it, means an object that may hold this field.
     pub fn is_inside(&self, key: &str) -> bool {
         is_inside(self.key, key)
@@ -185,7 +191,11 @@ pub struct UnknownKey {
 pub fn unknown_keys(config: &Config, fields: &[Field]) -> Vec<UnknownKey> {
     flatten(config, fields)
         .into_iter()
-        .filter(|(key, _)| !fields.iter().any(|field| field.is_named(key)))
+        .filter(|(key, _)| {
+            !fields
+                .iter()
+                .any(|it| it.is_named(key) || it.stands_for(key))
+        })
         .map(|(key, _)| UnknownKey {
             meant: near_miss(&key, fields),
             key,

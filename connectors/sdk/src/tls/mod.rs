@@ -1,6 +1,7 @@
 //! TLS for every client in the project.
 
 mod jks;
+mod pem;
 mod store;
 mod verifier;
 
@@ -121,7 +122,34 @@ impl Trust {
     }
 }
 
+impl Trust {
+    /// For a file that may be PEM, PKCS#12 or JKS.
+    pub fn in_file(path: PathBuf, password: Option<&Secret>) -> Self {
+        match store_password(&path, password) {
+            Some(password) => Self::Store { path, password },
+            None => Self::Authorities(path),
+        }
+    }
+}
+
+/// `None` for a PEM file.
+fn store_password(path: &Path, given: Option<&Secret>) -> Option<Secret> {
+    let is_store = read_certificates(path).is_err();
+    is_store.then(|| given.cloned().unwrap_or_else(|| Secret::new("")))
+}
+
 impl Identity {
+    /// For a file that may be PEM, PKCS#12 or JKS.
+    pub fn in_file(path: PathBuf, password: Option<&Secret>) -> Self {
+        match store_password(&path, password) {
+            Some(password) => Self::Store { path, password },
+            None => Self::Pem {
+                certificate: path.clone(),
+                key: path,
+            },
+        }
+    }
+
     pub fn read(&self) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
         match self {
             Self::Pem { certificate, key } => Ok((read_certificates(certificate)?, read_key(key)?)),
