@@ -16,6 +16,7 @@ pytest_plugins = [
     "harness.marklogic_connectors",
     "harness.sql_fixtures",
     "fleet",
+    "mongodb_fixtures",
 ]
 
 RUNNING_PULSAR = "ML_PULSAR_TEST_PULSAR"

@@ -20,6 +20,8 @@ impl Registry {
             ml_pulsar_elasticsearch::CONNECTOR,
             #[cfg(feature = "sql")]
             ml_pulsar_sql::DATABASE,
+            #[cfg(feature = "mongodb")]
+            ml_pulsar_mongodb::CONNECTOR,
             #[cfg(feature = "vespa")]
             ml_pulsar_vespa::CONNECTOR,
             #[cfg(feature = "hbase")]

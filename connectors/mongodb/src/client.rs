@@ -1,0 +1,145 @@
+//! The official driver, set up from the settings. Commands go through it raw.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ml_pulsar_sdk::settings::Problem;
+use ml_pulsar_sdk::tls::{Identity, Trust};
+use mongodb::bson::{Document, RawDocument};
+use mongodb::options::{ClientOptions, ConnectionString, RunCursorCommandOptions, Tls, TlsOptions};
+use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
+use tokio::sync::OnceCell;
+
+use crate::error::{Error, Result};
+use crate::settings::Connection;
+
+pub struct Client {
+    settings: Connection,
+    address: ConnectionString,
+    /// PEM text.
+    authorities: Option<String>,
+    identity: Option<String>,
+    driver: OnceCell<mongodb::Client>,
+}
+
+impl Client {
+    pub fn new(settings: Connection) -> Result<Self, Problem> {
+        let unusable = |key, error| Problem::new(key, format!("is unusable: {error}"));
+        let authorities = settings.trust_store.clone().map(|path| {
+            let pem = Trust::in_file(path, settings.trust_store_password.as_ref()).to_pem();
+            pem.map_err(|error| unusable("mongodb.ssl.truststore", error))
+        });
+        let identity = settings.key_store.clone().map(|path| {
+            let pem = Identity::in_file(path, settings.key_store_password.as_ref()).to_pem();
+            pem.map_err(|error| unusable("mongodb.ssl.keystore", error))
+        });
+        let client = Self {
+            address: settings.connection_string()?,
+            authorities: authorities.transpose()?,
+            identity: identity.transpose()?,
+            driver: OnceCell::new(),
+            settings,
+        };
+        let has_stores = client.authorities.is_some() || client.identity.is_some();
+        if has_stores && !client.uses_tls() {
+            let rule = "must be true for a trust store or key store to be used";
+            return Err(Problem::new("mongodb.ssl.enabled", rule));
+        }
+        Ok(client)
+    }
+
+    fn uses_tls(&self) -> bool {
+        let is_srv = matches!(
+            self.address.host_info,
+            mongodb::options::HostInfo::DnsRecord(_)
+        );
+        let by_uri = (self.address.tls.as_ref()).map_or(is_srv, |it| *it != Tls::Disabled);
+        self.settings.uses_tls || by_uri
+    }
+
+    pub async fn driver(&self) -> Result<&mongodb::Client> {
+        self.driver.get_or_try_init(|| self.connect()).await
+    }
+
+    async fn connect(&self) -> Result<mongodb::Client> {
+        let settings = &self.settings;
+        let mut options = ClientOptions::parse(self.address.clone()).await?;
+        let millis = |count: u32| Duration::from_millis(count.into());
+        options.app_name.get_or_insert("ml-pulsar".into());
+        options
+            .connect_timeout
+            .get_or_insert(millis(settings.connect_timeout));
+        options
+            .server_selection_timeout
+            .get_or_insert(millis(settings.selection_timeout));
+        if let Some(user) = &settings.user {
+            options.credential.get_or_insert_default().username = Some(user.clone());
+        }
+        if let Some(login) = &mut options.credential {
+            let password = settings.password.as_ref().map(|it| it.expose().to_owned());
+            login.password = password.or(login.password.take());
+            login.source = settings.user_database.clone().or(login.source.take());
+        }
+        // The driver reads them while it is being made.
+        let mut files = Vec::new();
+        if self.uses_tls() {
+            let mut tls = match options.tls.take() {
+                Some(Tls::Enabled(tls)) => tls,
+                _ => TlsOptions::default(),
+            };
+            let authorities = self
+                .authorities
+                .clone()
+                .or_else(|| Trust::System.to_pem().ok());
+            tls.ca_file_path = as_file(authorities.as_deref(), &mut files)?;
+            tls.cert_key_file_path = as_file(self.identity.as_deref(), &mut files)?;
+            options.tls = Some(Tls::Enabled(tls));
+        }
+        Ok(mongodb::Client::with_options(options)?)
+    }
+
+    /// `wait` is how long each further request may wait for data.
+    pub async fn cursor(
+        &self,
+        database: &str,
+        command: Document,
+        batch_size: u32,
+        wait: Option<Duration>,
+    ) -> Result<RawBatchCursor> {
+        let driver = self.driver().await?;
+        let mut options = RunCursorCommandOptions::default();
+        options.selection_criteria = driver.selection_criteria().cloned();
+        (options.batch_size, options.max_time) = (Some(batch_size), wait);
+        let database = driver.database(database);
+        let command = database.run_cursor_command(command).with_options(options);
+        Ok(command.batch().await?)
+    }
+}
+
+/// The driver takes only paths, so it gets that of an open file which has no name on any disk.
+fn as_file(pem: Option<&str>, keep_open: &mut Vec<File>) -> Result<Option<PathBuf>> {
+    let Some(pem) = pem.filter(|it| !it.is_empty()) else {
+        return Ok(None);
+    };
+    let mut file = tempfile::tempfile()?;
+    file.write_all(pem.as_bytes())?;
+    file.rewind()?;
+    let path = format!("/dev/fd/{}", file.as_raw_fd());
+    keep_open.push(file);
+    Ok(Some(path.into()))
+}
+
+/// The documents of one reply, after the first `skipped`.
+pub fn documents(
+    batch: &RawBatch,
+    skipped: usize,
+) -> Result<impl Iterator<Item = Result<&RawDocument>>> {
+    let elements = batch.doc_slices()?.iter_elements().skip(skipped);
+    Ok(elements.map(|element| {
+        let document = element?.value()?.as_document();
+        document.ok_or_else(|| Error::Malformed("a cursor holds a bare value".into()))
+    }))
+}

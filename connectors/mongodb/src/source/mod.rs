@@ -1,0 +1,206 @@
+//! The source: one split, which is a snapshot and then the change stream.
+
+mod position;
+mod snapshot;
+mod stream;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use ml_pulsar_sdk::settings::{Config, Problem, Problems, Settings};
+use ml_pulsar_sdk::source::{Page, Plan};
+use ml_pulsar_sdk::{Fault, Source, async_trait};
+use mongodb::bson::{Bson, Document, doc};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use self::position::{ClusterTime, Position, Progress, Start};
+use self::snapshot::Snapshot;
+use self::stream::Stream;
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::event::Format;
+use crate::filter::Filter;
+use crate::settings::{self, Capture, SnapshotMode, SourceSettings};
+
+pub struct ChangeSource {
+    client: Client,
+    capture: Capture,
+    filter: Filter,
+    format: Format,
+    snapshot_filters: Vec<(String, Document)>,
+    notices: Vec<String>,
+    server: OnceCell<Server>,
+    /// Under `snapshot.mode=always`, until this instance has begun a snapshot.
+    owes_snapshot: AtomicBool,
+}
+
+struct Server {
+    /// Empty for a sharded cluster.
+    replica_set: String,
+    can_split: bool,
+}
+
+impl ChangeSource {
+    pub fn new(config: &Config) -> Result<Self, Vec<Problem>> {
+        let settings = SourceSettings::parse(config)?;
+        let notices = settings::notices(config, &settings);
+        let SourceSettings {
+            connection,
+            events,
+            selection,
+            capture,
+        } = settings;
+        let mut problems = Problems::default();
+        let client = problems.check(Client::new(connection));
+        let filter = problems.check(Filter::new(&selection));
+        let format = problems.check(Format::new(&events, &selection));
+        let snapshot_filters = problems.check_all(settings::snapshot_filters(config));
+        let capture = problems.check(capture.check().map(|()| capture));
+        problems.finish(|| {
+            Some(Self {
+                owes_snapshot: (capture.as_ref()?.snapshot_mode == SnapshotMode::Always).into(),
+                client: client?,
+                capture: capture?,
+                filter: filter?,
+                format: format?,
+                snapshot_filters: snapshot_filters?,
+                notices,
+                server: OnceCell::new(),
+            })
+        })
+    }
+
+    async fn server(&self) -> Result<&Server> {
+        let ask = || async {
+            let admin = self.client.driver().await?.database("admin");
+            let hello = admin.run_command(doc! {"hello": 1}).await?;
+            let build = admin.run_command(doc! {"buildInfo": 1}).await?;
+            let version = build.get_array("versionArray")?.iter();
+            let version: Vec<i32> = version.filter_map(Bson::as_i32).collect();
+            Ok(Server {
+                replica_set: hello.get_str("setName").unwrap_or_default().to_owned(),
+                can_split: matches!(version[..], [(7..), ..] | [6, 0, (9..), ..]),
+            })
+        };
+        self.server.get_or_try_init(ask).await
+    }
+
+    /// The position of a source that begins now.
+    async fn beginning(&self) -> Result<Position> {
+        let (stream, not_before) = self.present(self.server().await?).await?;
+        let snapshot = match self.capture.snapshot_mode {
+            SnapshotMode::NoData | SnapshotMode::Never => None,
+            _ => Some(Progress {
+                not_before,
+                started: now(),
+                last: None,
+            }),
+        };
+        Ok(Position::new(stream, snapshot))
+    }
+}
+
+#[async_trait]
+impl Source for ChangeSource {
+    fn concurrent_splits(&self) -> usize {
+        1
+    }
+
+    async fn open(&self) -> Result<(), Fault> {
+        Ok(self.beginning().await.map(drop)?)
+    }
+
+    async fn plan(&self, _previous: Option<&Plan>) -> Result<Plan, Fault> {
+        let mut position = self.beginning().await?;
+        if let Ok(time) = u64::try_from(self.capture.start_time) {
+            position.stream = Start::At(ClusterTime((time >> 32) as u32, time as u32));
+        }
+        Ok(Plan {
+            splits: vec![json!(position)],
+            ..Plan::default()
+        })
+    }
+
+    fn read(&self, _run: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
+        let reader = futures::stream::once(Reader::open(self, position));
+        let pages = reader.map_ok(|reader| {
+            futures::stream::try_unfold(reader, |mut reader| async move {
+                Ok::<_, Error>(reader.next().await?.map(|page| (page, reader)))
+            })
+        });
+        pages.try_flatten().err_into().boxed()
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.notices.clone()
+    }
+}
+
+struct Reader<'a> {
+    source: &'a ChangeSource,
+    position: Position,
+    snapshot: Option<Snapshot<'a>>,
+    stream: Option<Stream<'a>>,
+}
+
+impl<'a> Reader<'a> {
+    async fn open(source: &'a ChangeSource, stored: Value) -> Result<Self> {
+        let mut position = Position::read(stored)?;
+        if position.snapshot.is_none() && source.owes_snapshot.load(Ordering::Relaxed) {
+            // The stream keeps its place, so that no delete is missed.
+            position.snapshot = source.beginning().await?.snapshot;
+        }
+        Ok(Self {
+            source,
+            position,
+            snapshot: None,
+            stream: None,
+        })
+    }
+
+    async fn next(&mut self) -> Result<Option<Page>> {
+        let (source, server) = (self.source, self.source.server().await?);
+        let records = match (&self.position.snapshot, source.capture.snapshot_mode) {
+            (Some(progress), _) => {
+                let snapshot = match &mut self.snapshot {
+                    Some(snapshot) => snapshot,
+                    none => none.insert(Snapshot::open(source, server, progress.clone()).await?),
+                };
+                let (records, progress) = snapshot.next().await?;
+                source.owes_snapshot.store(false, Ordering::Relaxed);
+                self.snapshot.take_if(|_| progress.is_none());
+                self.position.snapshot = progress;
+                records
+            }
+            (None, SnapshotMode::InitialOnly) => return Ok(None),
+            (None, mode) => {
+                let open = || Stream::new(source, server, self.position.stream.clone());
+                match self.stream.get_or_insert_with(open).next().await {
+                    Ok((records, position)) => {
+                        self.position.stream = position;
+                        records
+                    }
+                    Err(Error::HistoryLost)
+                        if matches!(mode, SnapshotMode::WhenNeeded | SnapshotMode::Always) =>
+                    {
+                        tracing::warn!(
+                            "MongoDB's oplog no longer holds the saved position; taking a new \
+                             snapshot, which cannot report the deletes that were missed"
+                        );
+                        (self.position, self.stream) = (source.beginning().await?, None);
+                        Vec::new()
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        };
+        let position = json!(self.position);
+        Ok(Some(Page { records, position }))
+    }
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}

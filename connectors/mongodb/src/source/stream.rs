@@ -1,0 +1,218 @@
+//! Follows the change stream.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use ml_pulsar_sdk::Record;
+use mongodb::bson::{Bson, Document, RawDocumentBuf, Timestamp, doc};
+use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
+
+use super::position::{ClusterTime, Encoded, Start};
+use super::{ChangeSource, Server, now};
+use crate::client::documents;
+use crate::error::Result;
+use crate::event::{Change, Envelopes, Topic, lacks};
+use crate::settings::{Oversize, PipelineOrder};
+
+/// An idle stream gets one empty reply in this time, which moves its position.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// Collections may come and go without end.
+const MOST_TOPICS_KEPT: usize = 4096;
+
+pub struct Stream<'a> {
+    source: &'a ChangeSource,
+    server: &'a Server,
+    position: Start,
+    cursor: Option<RawBatchCursor>,
+    batch: Option<RawBatch>,
+    /// How many of the batch's events are done with.
+    taken: usize,
+    /// Those of a split event whose last one is still to come.
+    fragments: Vec<RawDocumentBuf>,
+    /// By the bytes of an event's `ns`.
+    topics: HashMap<Vec<u8>, Arc<Topic>>,
+}
+
+impl<'a> Stream<'a> {
+    pub fn new(source: &'a ChangeSource, server: &'a Server, position: Start) -> Self {
+        Self {
+            source,
+            server,
+            position,
+            cursor: None,
+            batch: None,
+            taken: 0,
+            fragments: Vec::new(),
+            topics: HashMap::new(),
+        }
+    }
+
+    /// The next page, which may be empty, and the position after it.
+    pub async fn next(&mut self) -> Result<(Vec<Record>, Start)> {
+        let batch = match self.batch.take() {
+            Some(batch) => batch,
+            None => self.receive().await?,
+        };
+        let capture = &self.source.capture;
+        let mut page = Envelopes::new(&self.source.format, now());
+        let (mut token, mut some_are_left) = (None, false);
+        for event in documents(&batch, self.taken)? {
+            if page.is_full(capture.batch_size.get()) {
+                some_are_left = true;
+                break;
+            }
+            self.taken += 1;
+            let (event, mut change) = (event?, Change::default());
+            change.add(event)?;
+            if change.is_unfinished {
+                self.fragments.push(event.to_owned());
+                continue;
+            }
+            token = change.token;
+            let fragments = std::mem::take(&mut self.fragments);
+            let mut whole = change;
+            fragments.iter().try_for_each(|it| whole.add(it))?;
+            if whole.operation.is_some() {
+                page.add(self.topic(&whole)?, &whole, capture.looks_up())?;
+            }
+        }
+        if let Some(token) = token {
+            self.position = Start::After(Encoded::new(token));
+        }
+        if some_are_left {
+            self.batch = Some(batch);
+        } else if self.fragments.is_empty() {
+            self.position = end_of(&batch)?;
+        }
+        Ok((page.into_records(), self.position.clone()))
+    }
+
+    async fn receive(&mut self) -> Result<RawBatch> {
+        self.taken = 0;
+        loop {
+            if let Some(cursor) = &mut self.cursor
+                && let Some(batch) = cursor.try_next().await?
+            {
+                return Ok(batch);
+            }
+            // The server ends a stream when the one database or collection it watches is dropped.
+            let size = self.source.capture.batch_size.get();
+            self.fragments.clear();
+            self.cursor = Some(
+                self.source
+                    .watch(self.server, Some(&self.position), size)
+                    .await?,
+            );
+        }
+    }
+
+    fn topic(&mut self, change: &Change<'_>) -> Result<&Arc<Topic>> {
+        let key = change.namespace.map_or(&[][..], |it| it.as_bytes());
+        if !self.topics.contains_key(key) {
+            if self.topics.len() == MOST_TOPICS_KEPT {
+                self.topics.clear();
+            }
+            let (database, collection) = change.names()?;
+            let topic = self
+                .source
+                .format
+                .topic(&self.server.replica_set, database, collection);
+            self.topics.insert(key.to_vec(), Arc::new(topic));
+        }
+        Ok(&self.topics[key])
+    }
+}
+
+/// As far as the server has looked, which is past events that the filters left out.
+fn end_of(batch: &RawBatch) -> Result<Start> {
+    let cursor = batch.as_raw_document().get_document("cursor")?;
+    Ok(Start::After(Encoded::new(
+        cursor.get_document("postBatchResumeToken")?,
+    )))
+}
+
+impl ChangeSource {
+    /// The stream's present end, and a time that no write before that end is later than.
+    pub(super) async fn present(&self, server: &Server) -> Result<(Start, ClusterTime)> {
+        let reply = self.watch(server, None, 0).await?.try_next().await?;
+        let reply = reply.ok_or_else(|| lacks("a first batch"))?;
+        let clock = reply.as_raw_document().get_document("$clusterTime")?;
+        let Timestamp { time, increment } = clock.get_timestamp("clusterTime")?;
+        Ok((end_of(&reply)?, ClusterTime(time, increment)))
+    }
+
+    async fn watch(
+        &self,
+        server: &Server,
+        start: Option<&Start>,
+        size: u32,
+    ) -> Result<RawBatchCursor> {
+        let filter = &self.filter;
+        let mut stages = vec![doc! {"$changeStream": self.options(start)?}];
+        stages.extend(self.stages(server));
+        let command = doc! {
+            "aggregate": filter.collection.as_deref().map_or(Bson::Int32(1), Bson::from),
+            "pipeline": stages,
+            "cursor": {"batchSize": i64::from(size)},
+        };
+        let wait = match self.capture.heartbeat {
+            0 => LONGEST_WAIT,
+            millis => Duration::from_millis(millis.into()).min(LONGEST_WAIT),
+        };
+        let database = filter.database.as_deref().unwrap_or("admin");
+        self.client
+            .cursor(database, command, size, Some(wait))
+            .await
+    }
+
+    fn options(&self, start: Option<&Start>) -> Result<Document> {
+        let capture = &self.capture;
+        let mut options = match start {
+            None => Document::new(),
+            // Unlike `resumeAfter`, this goes on after a drop.
+            Some(Start::After(token)) => doc! {"startAfter": token.document()?},
+            Some(&Start::At(time)) => doc! {"startAtOperationTime": Timestamp::from(time)},
+        };
+        if self.filter.database.is_none() {
+            options.insert("allChangesForCluster", true);
+        }
+        if capture.has_after() {
+            let how = if capture.looks_up() {
+                "updateLookup"
+            } else {
+                "whenAvailable"
+            };
+            options.insert("fullDocument", how);
+        }
+        if capture.has_before() {
+            options.insert("fullDocumentBeforeChange", "whenAvailable");
+        }
+        Ok(options)
+    }
+
+    fn stages(&self, server: &Server) -> Vec<Document> {
+        let capture = &self.capture;
+        let mut stages = capture.pipeline.clone().map_or_else(Vec::new, |it| it.0);
+        match capture.pipeline_order {
+            PipelineOrder::InternalFirst => stages.insert(0, self.filter.stage()),
+            PipelineOrder::UserFirst => stages.push(self.filter.stage()),
+            PipelineOrder::UserOnly => {}
+        }
+        match capture
+            .oversize
+            .or(server.can_split.then_some(Oversize::Split))
+        {
+            Some(Oversize::Split) => stages.push(doc! {"$changeStreamSplitLargeEvent": {}}),
+            Some(Oversize::Skip) => {
+                let most = i64::from(capture.skip_threshold);
+                let fits = |field| doc! {"$lte": [{"$bsonSize": field}, most]};
+                let both = ["$fullDocument", "$fullDocumentBeforeChange"].map(fits);
+                stages.push(doc! {"$match": {"$expr": {"$and": both.to_vec()}}});
+            }
+            Some(Oversize::Fail) | None => {}
+        }
+        stages
+    }
+}
