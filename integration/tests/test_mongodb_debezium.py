@@ -9,6 +9,7 @@ import bson
 import pytest
 from bson import Binary, Code, DatetimeMS, DBRef, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex
 from bson.raw_bson import RawBSONDocument
+from mongodb_fixtures import Event
 
 from harness import wait_until
 from harness.mongodb import DEBEZIUM_1, DEBEZIUM_3, Debezium, JavaMongoSource
@@ -112,7 +113,7 @@ def test_events_equal_those_of_debezium(version, mongo, db, capture, own, tmp_pa
     count += change(mongo, items)
     wait_until(lambda: len(debezium.events()) == count, "Debezium's changes")
     ours = plain.events(items, count)
-    inline = [it.data() for it in elsewhere.pulsar.read(inline_topic, count, quiet=0.2)]
+    inline = [Event.of(it) for it in elsewhere.pulsar.read(inline_topic, count, quiet=0.2)]
 
     # Debezium's snapshot is in the order of insertion, and ours in that of the ids.
     def ordered(events):
@@ -129,7 +130,9 @@ def test_events_equal_those_of_debezium(version, mongo, db, capture, own, tmp_pa
     def payload(text):
         return text.partition(',"payload":')[2][:-1]
 
-    def halves(pair):
+    def halves(event):
+        if not (pair := event.value):
+            return event.key, ""
         length = int.from_bytes(pair[:4])
         return pair[4 : 4 + length].decode(), pair[8 + length :].decode()
 
@@ -149,7 +152,7 @@ def test_it_goes_on_in_a_topic_of_pulsars_own_connector(
     items.insert_one({"_id": 1})
     settings = mongo.older_settings(db)
     topic = namespace.topic(f"shop.{db.name}.my_items")
-    java = own(JavaMongoSource(tmp_path / "java", pulsar, namespace.topic("unused"), settings))
+    java = own(JavaMongoSource(tmp_path / "java", pulsar, namespace.topic("java"), settings))
     wait_until(lambda: pulsar.stats(topic)["msgInCounter"], "the Java source's event", 600)
     java.kill()
     pulsar.admin("POST", f"namespaces/{namespace}/schemaValidationEnforced", True)

@@ -4,6 +4,7 @@ use ml_pulsar_sdk::{Fault, shorten};
 use mongodb::bson;
 use mongodb::error::ErrorKind;
 
+const STREAM_FATAL: i32 = 280;
 const HISTORY_LOST: i32 = 286;
 const TOO_LARGE: i32 = 10334;
 const NO_REPLICA_SET: i32 = 40573;
@@ -25,6 +26,8 @@ pub enum Error {
     Oversized,
     #[error("this MongoDB is a standalone server, and only a replica set has change streams")]
     Standalone,
+    #[error("MongoDB cannot resume the change stream: {0}")]
+    CannotResume(String),
     #[error("MongoDB: {0}")]
     Driver(String),
     #[error("MongoDB sent something that cannot be read: {0}")]
@@ -41,6 +44,7 @@ impl From<mongodb::error::Error> for Error {
     fn from(error: mongodb::error::Error) -> Self {
         match &*error.kind {
             ErrorKind::Command(refusal) => match refusal.code {
+                STREAM_FATAL => Self::CannotResume(shorten(&refusal.message)),
                 HISTORY_LOST => Self::HistoryLost,
                 TOO_LARGE => Self::Oversized,
                 NO_REPLICA_SET => Self::Standalone,

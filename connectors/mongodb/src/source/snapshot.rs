@@ -31,8 +31,6 @@ struct Scan {
     batch: Option<RawBatch>,
     /// How many of the batch's documents are done with.
     taken: usize,
-    /// The last `_id` of an earlier reading, with which this one may begin.
-    repeated: Option<Encoded>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -108,8 +106,11 @@ impl<'a> Snapshot<'a> {
         let last = self.progress.last.as_ref();
         let last = last.filter(|it| it.database == database && it.collection == collection);
         if let Some(last) = last {
-            // A bound on the index, since `$gt` would find only ids of the same type.
-            find.insert("min", last.id.document()?);
+            // As an expression, since the query operator would find only ids of the same type.
+            let id = last.id.document()?.remove("_id");
+            let later = doc! {"$expr": {"$gt": ["$_id", {"$literal": id}]}};
+            let filter = find.remove("filter");
+            find.insert("filter", doc! {"$and": [filter, later]});
         }
         Ok(Scan {
             cursor: source
@@ -124,7 +125,6 @@ impl<'a> Snapshot<'a> {
             names: (database, collection),
             batch: None,
             taken: 0,
-            repeated: last.map(|it| it.id.clone()),
         })
     }
 }
@@ -148,11 +148,6 @@ impl Scan {
             }
             let document = document?;
             self.taken += 1;
-            if let Some(repeated) = self.repeated.take()
-                && repeated == id_of(document)?
-            {
-                continue;
-            }
             let read = Change {
                 operation: Some('r'),
                 key: Some(document),

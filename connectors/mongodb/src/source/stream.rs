@@ -12,7 +12,7 @@ use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
 use super::position::{ClusterTime, Encoded, Start};
 use super::{ChangeSource, Server, now};
 use crate::client::documents;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{Change, Envelopes, Topic, lacks};
 use crate::settings::{Oversize, PipelineOrder};
 
@@ -26,6 +26,8 @@ pub struct Stream<'a> {
     server: &'a Server,
     position: Start,
     cursor: Option<RawBatchCursor>,
+    /// Whether the filters let the position's own event pass, which makes them slower.
+    admits_position: bool,
     batch: Option<RawBatch>,
     /// How many of the batch's events are done with.
     taken: usize,
@@ -42,6 +44,7 @@ impl<'a> Stream<'a> {
             server,
             position,
             cursor: None,
+            admits_position: false,
             batch: None,
             taken: 0,
             fragments: Vec::new(),
@@ -91,6 +94,17 @@ impl<'a> Stream<'a> {
 
     async fn receive(&mut self) -> Result<RawBatch> {
         self.taken = 0;
+        match self.next_batch().await {
+            // The server must find the position's own event, which changed filters may hide.
+            Err(Error::CannotResume(_)) if !self.admits_position => {
+                (self.admits_position, self.cursor) = (true, None);
+                self.next_batch().await
+            }
+            batch => batch,
+        }
+    }
+
+    async fn next_batch(&mut self) -> Result<RawBatch> {
         loop {
             if let Some(cursor) = &mut self.cursor
                 && let Some(batch) = cursor.try_next().await?
@@ -98,13 +112,17 @@ impl<'a> Stream<'a> {
                 return Ok(batch);
             }
             // The server ends a stream when the one database or collection it watches is dropped.
-            let size = self.source.capture.batch_size.get();
             self.fragments.clear();
-            self.cursor = Some(
-                self.source
-                    .watch(self.server, Some(&self.position), size)
-                    .await?,
-            );
+            let (source, start) = (self.source, Some(&self.position));
+            let mut stages = source.stages(self.server);
+            if let (true, Start::After(token)) = (self.admits_position, &self.position) {
+                let own = doc! {"_id": token.document()?};
+                for test in stages.iter_mut().filter_map(|it| it.get_mut("$match")) {
+                    *test = doc! {"$or": [test.clone(), own.clone()]}.into();
+                }
+            }
+            let size = source.capture.batch_size.get();
+            self.cursor = Some(source.watch(stages, start, size).await?);
         }
     }
 
@@ -136,7 +154,11 @@ fn end_of(batch: &RawBatch) -> Result<Start> {
 impl ChangeSource {
     /// The stream's present end, and a time that no write before that end is later than.
     pub(super) async fn present(&self, server: &Server) -> Result<(Start, ClusterTime)> {
-        let reply = self.watch(server, None, 0).await?.try_next().await?;
+        let reply = self
+            .watch(self.stages(server), None, 0)
+            .await?
+            .try_next()
+            .await?;
         let reply = reply.ok_or_else(|| lacks("a first batch"))?;
         let clock = reply.as_raw_document().get_document("$clusterTime")?;
         let Timestamp { time, increment } = clock.get_timestamp("clusterTime")?;
@@ -145,13 +167,12 @@ impl ChangeSource {
 
     async fn watch(
         &self,
-        server: &Server,
+        mut stages: Vec<Document>,
         start: Option<&Start>,
         size: u32,
     ) -> Result<RawBatchCursor> {
         let filter = &self.filter;
-        let mut stages = vec![doc! {"$changeStream": self.options(start)?}];
-        stages.extend(self.stages(server));
+        stages.insert(0, doc! {"$changeStream": self.options(start)?});
         let command = doc! {
             "aggregate": filter.collection.as_deref().map_or(Bson::Int32(1), Bson::from),
             "pipeline": stages,
