@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 use ml_pulsar_sdk::{Key, Record};
-use pulsar::proto::{KeyValue, MessageMetadata, SingleMessageMetadata};
-
-use crate::broker::frame::put_sized;
+use prost::encoding::{WireType, bool, encode_key, encode_varint, string, uint64};
+use pulsar::proto::{KeyValue, MessageMetadata};
 
 /// An entry before it is numbered and compressed.
 pub struct Packed {
@@ -55,20 +54,17 @@ impl Batch {
         if self.count == 0 {
             self.payload.reserve(self.expected_bytes);
         }
-        let value = record.value.as_deref();
-        let (partition_key, partition_key_b64_encoded) = key_fields(record.key.as_ref());
-        let member = SingleMessageMetadata {
-            partition_key,
-            partition_key_b64_encoded,
-            properties: properties(record),
-            event_time: record.event_time,
-            null_value: value.is_none().then_some(true),
-            payload_size: value.map_or(0, <[u8]>::len) as i32,
-            sequence_id: Some(first_sequence + self.count as u64),
-            ..Default::default()
-        };
-        put_sized(&mut self.payload, &member);
-        self.payload.extend_from_slice(value.unwrap_or_default());
+        let start = self.payload.len();
+        self.payload.put_u32(0);
+        put_member(
+            &mut self.payload,
+            record,
+            first_sequence + self.count as u64,
+        );
+        let size = (self.payload.len() - start - 4) as u32;
+        self.payload[start..start + 4].copy_from_slice(&size.to_be_bytes());
+        self.payload
+            .put_slice(record.value.as_deref().unwrap_or_default());
         self.count += 1;
     }
 
@@ -87,6 +83,37 @@ impl Batch {
         };
         let payload = batch.payload.into();
         Some(Packed { metadata, payload })
+    }
+}
+
+/// A `SingleMessageMetadata`. Its generated type would need a copy of every string.
+fn put_member(buffer: &mut Vec<u8>, record: &Record, sequence: u64) {
+    for (name, value) in &record.properties {
+        encode_key(1, WireType::LengthDelimited, buffer);
+        let size = string::encoded_len(1, name) + string::encoded_len(2, value);
+        encode_varint(size as u64, buffer);
+        string::encode(1, name, buffer);
+        string::encode(2, value, buffer);
+    }
+    match &record.key {
+        Some(Key::Text(key)) => string::encode(2, key, buffer),
+        Some(binary) => {
+            string::encode(2, &key_text(binary).into_owned(), buffer);
+            bool::encode(6, &true, buffer);
+        }
+        None => {}
+    }
+    uint64::encode(
+        3,
+        &(record.value.as_ref().map_or(0, Bytes::len) as u64),
+        buffer,
+    );
+    if let Some(time) = &record.event_time {
+        uint64::encode(5, time, buffer);
+    }
+    uint64::encode(8, &sequence, buffer);
+    if record.value.is_none() {
+        bool::encode(9, &true, buffer);
     }
 }
 
