@@ -41,6 +41,14 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// Has no records, so the ledger must count none that have not been sent.
+    pub fn idle(ledger: &Ledger) -> Self {
+        Self {
+            excerpts: Vec::new(),
+            position: json!(ledger),
+        }
+    }
+
     pub fn into_page(self) -> Page {
         let count = self.excerpts.iter().map(|it| it.values.len()).sum();
         let mut records = Vec::with_capacity(count);

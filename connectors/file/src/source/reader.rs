@@ -9,18 +9,20 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Input;
 use super::ledger::{Entry, Ledger, Turn};
 use super::listing::{Found, Listing};
-use super::pages::{Pages, Sender};
+use super::pages::{Draft, Pages, Sender};
 use super::visit::Visit;
 use crate::disk::{FileId, off_thread};
 use crate::error::{Context, Error};
 
 const MOST_HORIZONS: usize = 10_000;
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(1);
+/// The runtime takes a minute without a page for an outage, and only a page for its end.
+const IDLE_PAGE_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Reader {
     input: Arc<Input>,
@@ -46,9 +48,10 @@ impl Reader {
         let mut reader = Self {
             input: input.clone(),
             ledger: Ledger::deserialize(position)?,
-            pages: Pages::new(sender),
+            pages: Pages::new(sender.clone()),
         };
         let mut has_waited = false;
+        let mut idle_page_at = Instant::now();
         loop {
             let mut round;
             (reader, round) = off_thread(|| reader.begin_round().map(|it| (reader, it))).await?;
@@ -72,7 +75,14 @@ impl Reader {
                 Some(settles_in) if !std::mem::replace(&mut has_waited, true) => settles_in,
                 _ => return Ok(()),
             };
-            sleep(pause).await;
+            let wake_at = Instant::now() + pause;
+            while idle_page_at <= wake_at {
+                sleep_until(idle_page_at).await;
+                let idle = Draft::idle(&reader.ledger);
+                _ = sender.send(Ok(idle)).await;
+                idle_page_at = Instant::now() + IDLE_PAGE_EVERY;
+            }
+            sleep_until(wake_at).await;
         }
     }
 

@@ -193,6 +193,22 @@ async fn the_end_of_a_file_waits_until_it_has_settled() {
     assert!(scene.path("f").exists());
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_source_with_nothing_to_read_does_not_fall_silent() {
+    for config in [json!({}), json!({"pollingInterval": 3_600_000})] {
+        let mut scene = Scene::new(config);
+        scene.config["follow"] = json!(true);
+        let source = scene.source();
+        let start = source.plan(None).await.unwrap().splits.remove(0);
+        let mut pages = source.read(Value::Null, start.clone());
+        for seconds in [1, 45, 45] {
+            let page = tokio::time::timeout(Duration::from_secs(seconds), pages.next()).await;
+            let page = page.unwrap().unwrap().unwrap();
+            assert!(page.records.is_empty() && page.position == start);
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_kept_file_is_followed_through_growth_rotation_and_rewriting() {
     let mut scene = Scene::new(json!({"keepFile": true}));
