@@ -15,6 +15,8 @@ pub enum Error {
     Position(#[from] serde_json::Error),
     #[error("kept files lie in more than {0} folders: move old folders away, or unset keepFile")]
     TooManyFolders(usize),
+    #[error("no more files are read until those that have been can be removed: {0}")]
+    Unremoved(String),
     #[error("another instance of this sink has taken over {0:?}")]
     Fenced(PathBuf),
     #[error("the work on a file was interrupted")]

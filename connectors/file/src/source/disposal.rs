@@ -17,6 +17,8 @@ use crate::error::{Context, Error};
 pub struct Disposal {
     /// The files that are gone and that the reader may still list.
     gone: Mutex<Vec<(FileId, Stamp)>>,
+    /// Why the last clearing left a file behind.
+    obstacle: Mutex<Option<String>>,
     pub has_run: Notify,
 }
 
@@ -40,8 +42,13 @@ impl Disposal {
         for path in folders.values() {
             result = result.and(sync_folder_of(path).trying_to("remove", path));
         }
+        *self.obstacle() = result.as_ref().err().map(Error::to_string);
         self.has_run.notify_one();
         result
+    }
+
+    pub fn obstacle(&self) -> MutexGuard<'_, Option<String>> {
+        self.obstacle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes removed files out of the ledger, and says whether there were any.

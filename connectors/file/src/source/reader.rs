@@ -67,6 +67,10 @@ impl Reader {
             if let Some(trouble) = round.listing.trouble {
                 return Err(trouble);
             }
+            let obstacle = input.disposal.obstacle().clone();
+            if let Some(cause) = obstacle.filter(|_| round.is_crowded) {
+                return Err(Error::Unremoved(cause));
+            }
             let pause = match round.settles_in {
                 _ if round.is_crowded => WAIT_FOR_ROOM,
                 _ if round.listing.is_partial => Duration::ZERO,

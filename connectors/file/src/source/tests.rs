@@ -258,6 +258,27 @@ async fn more_files_than_the_ledger_holds_are_all_removed() {
 }
 
 #[tokio::test]
+async fn files_that_cannot_be_removed_are_a_fault_once_they_hold_up_others() {
+    let config = json!({"rememberedFiles": 1, "processedFileSuffix": ".done"});
+    let scene = Scene::new(config);
+    for name in ["a", "b", "c"] {
+        scene.append(name, name);
+        fs::create_dir(scene.path(format!("{name}.done"))).unwrap();
+    }
+    let source = scene.source();
+    let mut plan = source.plan(None).await.unwrap();
+    let mut pages = source.read(Value::Null, plan.splits[0].clone());
+    for _ in 0..5 {
+        match pages.next().await.unwrap() {
+            Ok(page) => plan.splits[0] = page.position,
+            Err(fault) => return assert!(fault.to_string().contains("cannot remove")),
+        }
+        assert!(source.committed(&plan).await.is_err());
+    }
+    panic!("the source waits without saying why");
+}
+
+#[tokio::test]
 async fn filters_choose_as_those_of_java_do() {
     for (config, expected) in [
         (json!({}), vec!["a.csv", "b.txt", "x/c.csv", "x/y/d.csv"]),
