@@ -143,6 +143,16 @@ def test_ids_from_origins_and_dead_letters_are_not_doubled_by_kills(tmp_path, st
     assert not list((tmp_path / "inbox").iterdir())
 
 
+def test_a_file_that_cannot_be_removed_is_named_and_read_once(tmp_path):
+    (tmp_path / "inbox" / "a.done").mkdir(parents=True)
+    write_lines(tmp_path / "inbox" / "a", ["one"])
+    folder = {"inputDirectory": "inbox", "follow": False, "settleTime": 0}
+    tubes = Tubes(tmp_path, [source("file", folder | {"processedFileSuffix": ".done"}), TO_FILE])
+    for _ in range(2):
+        assert tubes.finish().count("cannot remove") == 1
+    assert read_lines(tmp_path / "out.txt") == ["one"]
+
+
 def test_a_rejected_record_goes_to_a_file_with_its_reason(tmp_path):
     (tmp_path / "in.txt").write_bytes(b'{"a":1,"b":2}\nplain\n\xff\n')
     transform = {

@@ -277,6 +277,10 @@ impl Driver<'_> {
         // The next commit says it all again, so a fault here holds nothing up.
         if let Err(fault) = Patience::default().bear(self.source.committed(plan)).await {
             let cause = fault.to_string();
+            let known = self.monitor.report().connector_errors.latest;
+            if known.iter().all(|incident| incident.text != cause) {
+                tracing::warn!("after a commit: {cause}");
+            }
             self.monitor
                 .edit(|report| report.connector_errors.note(&cause));
         }
