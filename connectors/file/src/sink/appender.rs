@@ -156,7 +156,7 @@ impl Appender {
     }
 
     fn write(&mut self, lines: &[u8], mark: Option<Mark>) -> io::Result<()> {
-        self.begin(self.state.file.is_none())?;
+        self.begin(false)?;
         let start = self.end_last_line()?;
         self.state.announced = Some(Announcement {
             start,

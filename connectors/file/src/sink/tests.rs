@@ -127,6 +127,16 @@ fn only_a_new_sink_truncates() {
 }
 
 #[test]
+fn a_write_does_not_truncate_when_the_logbook_is_gone() {
+    let scene = Scene::new("old\n", true);
+    assert!(scene.write(scene.claim("a").0, "1"));
+    fs::remove_file(scene.logbook()).unwrap();
+    let unclaimed = Appender::lock(&scene.settings).unwrap();
+    unclaimed.append(b"2\n", None).unwrap();
+    assert_eq!(scene.text(), "1\n2\n");
+}
+
+#[test]
 fn the_logbook_stays_short() {
     let scene = Scene::new("", false);
     let (ticket, _) = scene.claim("a");
