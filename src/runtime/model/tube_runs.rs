@@ -51,6 +51,8 @@ struct Target {
     keys: Vec<u64>,
     documents: BTreeMap<Uuid, u64>,
     position: Option<Vec<u8>>,
+    /// Bad keys that another try would write, as when a missing parent row has arrived.
+    forgiven: BTreeSet<u64>,
 }
 
 impl World {
@@ -162,10 +164,15 @@ impl Sink for World {
         if fate == Fate::Lost {
             return Err(Fault::new("down"));
         }
-        if batch.items.iter().any(|it| is_bad(key_of(&it.record))) {
+        let mut target = self.target.lock().unwrap();
+        let mut keys = batch.items.iter().map(|it| key_of(&it.record));
+        let refused = keys.find(|key| is_bad(*key) && !target.forgiven.contains(key));
+        if let Some(key) = refused {
+            if batch.items.len() == 1 && self.repeats == Repeats::StoresPosition {
+                target.forgiven.insert(key);
+            }
             return Ok(Outcome::Refused(Verdict::Rejected("poison".into())));
         }
-        let mut target = self.target.lock().unwrap();
         for item in batch.items {
             let key = key_of(&item.record);
             let replaced = target.documents.insert(item.origin.id(), key);

@@ -34,6 +34,14 @@ fn is_zero(count: &usize) -> bool {
 }
 
 impl Checkpoint {
+    /// Lists the records that were read at these places as dead letters.
+    pub fn of_letters(read_at: impl Iterator<Item = Origin>) -> Self {
+        Self {
+            dead_letters: read_at.map(|origin| letter_id(&origin)).collect(),
+            ..Self::default()
+        }
+    }
+
     /// A journal that was lost has forgotten its earlier resets, so the clock counts too.
     pub fn rewind(&mut self, now: Timestamp) {
         self.rewinds = (self.rewinds + 1).max(now.as_millisecond().unsigned_abs());

@@ -116,6 +116,7 @@ impl Run<'_> {
         let spooled = self.store.turn().await.unconfirmed().await?;
         let deliveries = spooled.as_ref().map_or(&[][..], |it| &it.deliveries);
         let letters = self.letters.resume(&tube.name, deliveries).await?;
+        let checkpoint = letters.checkpoint(deliveries);
         let owner = self.store.owner(&tube.name);
         let guarantee = joint.guarantee;
         if spooled.is_some() && guarantee != Guarantee::EffectivelyOnce {
@@ -143,10 +144,8 @@ impl Run<'_> {
                 sink: &*tube.sink,
                 stored_position: stored_position.as_deref(),
                 monitor: &tube.monitor,
-                journal: (guarantee == Guarantee::EffectivelyOnce).then(|| sink::Recovered {
-                    checkpoint: sink::Checkpoint::default(),
-                    owner,
-                }),
+                journal: (guarantee == Guarantee::EffectivelyOnce)
+                    .then_some(sink::Recovered { checkpoint, owner }),
             };
             sink::drive(setup, &mut input, Box::new(letters), &gives_up).await
         });

@@ -20,7 +20,7 @@ use super::disk::{self, about, off_thread};
 use crate::runtime::Error;
 use crate::runtime::dead_letter::DeadLetter;
 use crate::runtime::ports::{Delivery, Output};
-use crate::runtime::sink::REMEMBERED_LETTERS;
+use crate::runtime::sink::{Checkpoint, REMEMBERED_LETTERS};
 
 /// Each line begins with this, and then the id of its record's origin.
 const OPENING: &[u8] = br#"{"format":1,"id":""#;
@@ -44,12 +44,7 @@ impl LetterFile {
     /// The file is its own journal. Of the letters in it, these are not written again: those of the
     /// `spooled` deliveries, and the latest, which a subscription may deliver once more.
     pub async fn resume(&self, sink: &str, spooled: &[Delivery]) -> Result<Letters, Error> {
-        let spooled = spooled.iter().flat_map(|delivery| {
-            delivery.messages.iter().map(|message| {
-                let (entry, index) = (delivery.entry.clone(), message.index);
-                Origin { entry, index }.id()
-            })
-        });
+        let spooled = origins(spooled).map(|origin| origin.id());
         let (spooled, Self { path, file }) = (spooled.collect(), self.clone());
         let written = off_thread(move || recall(&file, &spooled).map_err(about(&path)));
         Ok(Letters {
@@ -59,6 +54,15 @@ impl LetterFile {
             lines: Vec::new(),
         })
     }
+}
+
+fn origins(deliveries: &[Delivery]) -> impl Iterator<Item = Origin> {
+    deliveries.iter().flat_map(|delivery| {
+        delivery.messages.iter().map(move |message| Origin {
+            entry: delivery.entry.clone(),
+            index: message.index,
+        })
+    })
 }
 
 /// Finds the ids that could come again, and cuts off a line that a crash has torn.
@@ -115,6 +119,13 @@ pub struct Letters {
     sink: String,
     written: HashSet<Uuid>,
     lines: Vec<u8>,
+}
+
+impl Letters {
+    /// Lists the `spooled` records that are dead letters already, and so must not be written too.
+    pub fn checkpoint(&self, spooled: &[Delivery]) -> Checkpoint {
+        Checkpoint::of_letters(origins(spooled).filter(|it| self.written.contains(&it.id())))
+    }
 }
 
 #[async_trait]
