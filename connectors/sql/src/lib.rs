@@ -1,11 +1,11 @@
 //! The SQL source and sinks, for PostgreSQL, MySQL, MariaDB and SQLite.
 
-pub mod client;
-pub mod dialect;
-pub mod error;
+mod client;
+mod dialect;
+mod error;
 mod sink;
 mod source;
-pub mod url;
+mod url;
 
 use std::sync::Arc;
 

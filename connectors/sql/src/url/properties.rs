@@ -44,7 +44,7 @@ impl Setting for Properties {
 }
 
 impl Properties {
-    pub(crate) fn set(&mut self, name: &str, value: String) -> Result<(), String> {
+    pub fn set(&mut self, name: &str, value: String) -> Result<(), String> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._".contains(c);
         if name.is_empty() || !name.chars().all(is_plain) {
             return Err("has a property whose name is not a plain word".into());
@@ -55,7 +55,7 @@ impl Properties {
     }
 
     /// Adds those of `other`, which win.
-    pub(crate) fn overlay(mut self, other: Self) -> Self {
+    pub fn overlay(mut self, other: Self) -> Self {
         for (name, value) in other.0 {
             self.take(&name);
             self.0.push((name, value));
@@ -64,31 +64,31 @@ impl Properties {
     }
 
     /// Removes a property, so that those which nothing reads are left over.
-    pub(crate) fn take(&mut self, name: &str) -> Option<String> {
+    pub fn take(&mut self, name: &str) -> Option<String> {
         let place = (self.0.iter()).position(|(given, _)| given.eq_ignore_ascii_case(name))?;
         Some(self.0.remove(place).1.expose().to_owned())
     }
 
-    pub(crate) fn text(&mut self, name: &str) -> Option<String> {
+    pub fn text(&mut self, name: &str) -> Option<String> {
         self.take(name).filter(|value| !value.is_empty())
     }
 
-    pub(crate) fn secret(&mut self, name: &str) -> Secret {
+    pub fn secret(&mut self, name: &str) -> Secret {
         Secret::new(self.take(name).unwrap_or_default())
     }
 
-    pub(crate) fn file(&mut self, name: &str) -> Option<PathBuf> {
+    pub fn file(&mut self, name: &str) -> Option<PathBuf> {
         debug_assert!(FILES.contains(&name), "{name} escapes the host's check");
         self.text(name).as_deref().map(file_of)
     }
 
-    pub(crate) fn number(&mut self, name: &str) -> Result<Option<u32>, String> {
+    pub fn number(&mut self, name: &str) -> Result<Option<u32>, String> {
         let number = self.text(name).map(|text| text.parse()).transpose();
         number.map_err(|_| format!("needs a whole number for {name}"))
     }
 
     /// A name without a value is true.
-    pub(crate) fn flag(&mut self, name: &str) -> Result<Option<bool>, String> {
+    pub fn flag(&mut self, name: &str) -> Result<Option<bool>, String> {
         let flag = |text: String| match text.to_ascii_lowercase().as_str() {
             "" | "true" | "yes" | "on" | "1" => Ok(true),
             "false" | "no" | "off" | "0" => Ok(false),
@@ -98,7 +98,7 @@ impl Properties {
     }
 
     /// Matches in any letter case, and `-` as `_`.
-    pub(crate) fn choice<T: Copy>(
+    pub fn choice<T: Copy>(
         &mut self,
         name: &str,
         options: &[(&str, T)],
@@ -114,7 +114,7 @@ impl Properties {
         self.text(name).map(choose).transpose()
     }
 
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(name, _)| name.as_str())
     }
 
