@@ -48,6 +48,31 @@ def test_ties_are_read_once_even_when_they_come_later(events, sql_host, namespac
     assert_each(source.ids(1201), 1201)
 
 
+def test_a_late_tie_that_is_not_listed_stalls_until_it_is_raised(events, sql_host, namespace):
+    source = incremental(sql_host, namespace, events)
+    add(events, range(1, 600), at(1))
+    assert source.once() == 599
+    add(events, [0], at(1))
+    add(events, [600], at(2))
+    source("trigger")
+    assert "cannot be told from" in source.stall()
+    events.execute("UPDATE events SET at = %s WHERE id = 0", at(2))
+    source.wait_completed(2)
+    assert_each(source.ids(601), 601)
+
+
+def test_without_a_key_a_late_tie_has_its_value_read_again(events, sql_host, namespace):
+    more = {"incrementalColumn": "at", "incrementalDelayMs": 0}
+    settings = whole(events, "SELECT id + 0 AS id, at FROM events", **more)
+    add(events, [0], at(1))
+    add(events, [1], at(2))
+    source = export(sql_host, namespace, settings, guarantee="ATLEAST_ONCE")
+    assert [source.once(), source.once()] == [2, 0]
+    add(events, [2], at(2))
+    assert [source.once(), source.once()] == [2, 0]
+    assert source.ids(4) == {0: 1, 1: 2, 2: 1}
+
+
 def test_a_slow_transaction_is_awaited(events, sql_host, namespace):
     source = incremental(sql_host, namespace, events, "at" if events.kind == "sqlite" else "id")
     with closing(events.connect()) as slow:

@@ -40,6 +40,9 @@ pub struct Mark {
     pub value: Literal,
     pub key: Vec<String>,
     pub ties: Ties,
+    /// How many rows the ties covered, if they are not listed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unlisted: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,7 +148,7 @@ impl Marker<'_> {
         last: Option<Increment>,
     ) -> Result<Increment, Error> {
         let last = last.filter(|last| last.column == self.column.name);
-        let after = last.and_then(|last| last.through);
+        let mut after = last.and_then(|last| last.through);
         let nulls = format!("{} IS NULL", self.column_sql());
         let nulls = format!("SELECT 1 {} LIMIT 1", self.rows([nulls]));
         if !session.fetch(&nulls).await?.is_empty() {
@@ -155,10 +158,23 @@ impl Marker<'_> {
                 self.column.name
             )));
         }
-        let through = match self.safe_value(session, after.as_ref()).await? {
+        let mut through = match self.safe_value(session, after.as_ref()).await? {
             Some(value) => Some(self.mark(session, value).await?),
             None => after.clone(),
         };
+        // This comes second, or the new mark could count a late row that the check did not see.
+        if let Some(mark) = &mut after
+            && self.has_late_ties(session, mark).await?
+        {
+            if !self.key.is_empty() {
+                return Err(self.late_ties(mark));
+            }
+            // Without a key, rows may repeat. So all that have the value are read again.
+            if through.as_ref() == Some(&*mark) {
+                through = Some(self.mark(session, mark.value.clone()).await?);
+            }
+            (mark.ties, mark.unlisted) = (Ties::Listed(Vec::new()), None);
+        }
         Ok(Increment {
             column: self.column.name.clone(),
             after,
@@ -250,8 +266,44 @@ impl Marker<'_> {
                 false => Ties::Listed(keys),
             };
         }
-        let key = self.key.to_vec();
-        Ok(Mark { value, key, ties })
+        let mut mark = Mark {
+            value,
+            key: self.key.to_vec(),
+            ties,
+            unlisted: None,
+        };
+        if !matches!(mark.ties, Ties::Listed(_)) {
+            mark.unlisted = Some(self.count_ties(session, &mark).await?);
+        }
+        Ok(mark)
+    }
+
+    async fn count_ties(&self, session: &mut dyn Session, mark: &Mark) -> Result<u64, Error> {
+        let dialect = self.setup.dialect;
+        let (value, ties) = (mark.value.sql(dialect), mark.ties(dialect));
+        let rows = self.rows([format!("{} = {value} AND ({ties})", self.column_sql())]);
+        let count = session.column(&format!("SELECT COUNT(*) {rows}")).await?;
+        count.concat().parse::<u64>().map_err(Error::target)
+    }
+
+    /// Whether the mark has come to cover rows that no run has read.
+    async fn has_late_ties(&self, session: &mut dyn Session, mark: &Mark) -> Result<bool, Error> {
+        match mark.unlisted {
+            Some(counted) => Ok(self.count_ties(session, mark).await? > counted),
+            None => Ok(false),
+        }
+    }
+
+    fn late_ties(&self, mark: &Mark) -> Error {
+        let value = match &mark.value {
+            Literal::Text(text) => text.clone(),
+            other => other.sql(self.setup.dialect),
+        };
+        Error::target(format!(
+            "new rows have {} = {value}, and cannot be told from the many with that value that \
+             were read: give them a greater one, or read all rows again with `offsets reset`",
+            self.column.name
+        ))
     }
 
     fn column_sql(&self) -> String {

@@ -80,6 +80,7 @@ fn stored_runs_and_positions_keep_their_form() {
             value: Literal::Instant(5),
             key: vec!["id".into()],
             ties,
+            unlisted: None,
         })
     };
     let run = Run {
@@ -103,6 +104,8 @@ fn stored_runs_and_positions_keep_their_form() {
     });
     assert_eq!(stored(&form), Ok(run));
     assert_eq!(stored(&json!("all")), Ok(Ties::All));
+    form["increment"]["through"]["unlisted"] = 700.into();
+    assert_eq!(json!(stored::<Run>(&form).unwrap()), form);
     form["version"] = 2.into();
     assert!(stored::<Run>(&form).is_err());
 
