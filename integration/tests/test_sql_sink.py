@@ -220,6 +220,26 @@ def test_an_upsert_never_changes_the_row_of_another_key(database, start_sink):
     assert_rejected(sink, [(clash, "unique")])
 
 
+@on("mariadb", "mysql")
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "id INT AUTO_INCREMENT PRIMARY KEY, code INT UNIQUE",
+        "id INT UNIQUE, code INT PRIMARY KEY",
+        "id VARCHAR(9), code INT, PRIMARY KEY (id(1))",
+    ],
+    ids=["auto-increment", "nullable", "prefix"],
+)
+def test_no_kind_of_key_lets_an_upsert_change_another_row(database, start_sink, columns):
+    database.execute(f"CREATE TABLE orders (n INT, {columns})")
+    sink = start_sink(insertMode="UPSERT", key="id")
+    clash = row(id=12, code=7, n=3)
+    sink.publish([row(id=11, code=7, n=1), row(id=11, code=7, n=2), clash])
+    wait_settled(sink, 3)
+    assert_rejected(sink, [(clash, "another key")])
+    assert [tuple(map(int, it)) for it in database.rows("orders")] == [(2, 11, 7)]
+
+
 @on("postgres")
 def test_keys_that_are_equal_but_written_differently_keep_their_order(database, start_sink):
     database.execute("CREATE TABLE orders (id NUMERIC PRIMARY KEY, turn INT)")

@@ -3,8 +3,10 @@
 use super::layout::{Action, Layout};
 use super::row::Shape;
 use super::table::Table;
-use super::value::Kind;
 use crate::dialect::Dialect;
+
+/// A MySQL upsert fails by adding to this, and the server's error then quotes it.
+pub const GREATEST_INTEGER: &str = "18446744073709551615";
 
 pub struct Statement<'a> {
     pub layout: &'a Layout,
@@ -104,27 +106,13 @@ impl Statement<'_> {
     }
 
     /// MySQL's upsert changes whichever row it meets in any unique index. This assignment changes
-    /// nothing, or fails if that row has another key.
+    /// nothing, or overflows if that row has another key. Assigning null would not always fail: it
+    /// sets an auto-increment column to 0.
     fn same_key(&self) -> String {
         let key = &self.layout.key;
-        let Some(guard) = self.guard() else {
-            return format!("{0} = {0}", self.name(key[0]));
-        };
         let same = self.list(key, " AND ", |name| format!("{name} <=> VALUES({name})"));
-        format!("{0} = IF({same}, {0}, NULL)", self.name(guard))
-    }
-
-    /// The key column that a MySQL upsert sets to null in order to fail.
-    pub fn guard(&self) -> Option<usize> {
-        let Layout { key, table, .. } = self.layout;
-        let has_others = table.unique_keys.as_ref().is_some_and(|all| all.len() > 1);
-        let has_key = key.iter().all(|place| self.shape.columns.contains(place));
-        let refuses_null = |&place: &usize| {
-            let column = &table.columns[place];
-            column.not_null && !matches!(column.kind, Kind::Time(_))
-        };
-        let is_needed = self.shape.action == Action::Upsert && has_others && has_key;
-        key.iter().copied().find(refuses_null).filter(|_| is_needed)
+        let first = self.name(key[0]);
+        format!("{first} = IF({GREATEST_INTEGER} + (NOT ({same})), {first}, {first})")
     }
 
     fn changed(&self) -> Vec<usize> {

@@ -12,7 +12,7 @@ use crate::client::mysql::Server;
 use crate::error::{Blame, Error};
 use crate::sink::layout::{Action, Layout};
 use crate::sink::row::Run;
-use crate::sink::statement::Statement;
+use crate::sink::statement::{GREATEST_INTEGER, Statement};
 use crate::sink::table::{Column, Storage, Table, unique_keys};
 use crate::sink::value::{Kind, Moment, Value};
 
@@ -23,7 +23,7 @@ const MAX_MARKS: usize = 65_535;
 const ROWS_PER_STATEMENT: usize = 512;
 /// The most that a packet spends on a value beside its content.
 const VALUE_OVERHEAD: usize = 16;
-const COLUMN_CANNOT_BE_NULL: u16 = 1048;
+const OUT_OF_RANGE: u16 = 1690;
 
 const TABLE: &str = "
     SELECT table_schema, table_name, t.engine, transactions
@@ -146,8 +146,7 @@ impl Session for MySql {
             }
             let shape = run.shape;
             let statement = Statement { layout, shape };
-            let sent = self.send(&statement, run).await;
-            sent.map_err(|error| explain(error, &statement))?;
+            self.send(&statement, run).await.map_err(explain)?;
         }
         Ok(())
     }
@@ -166,14 +165,10 @@ impl Session for MySql {
     }
 }
 
-fn explain(error: mysql_async::Error, statement: &Statement<'_>) -> Error {
-    let guard = statement
-        .guard()
-        .map(|at| &statement.layout.table.columns[at].name);
-    match (&error, guard) {
-        (mysql_async::Error::Server(reply), Some(guard))
-            if reply.code == COLUMN_CANNOT_BE_NULL
-                && reply.message.contains(&format!("'{guard}'")) =>
+fn explain(error: mysql_async::Error) -> Error {
+    match &error {
+        mysql_async::Error::Server(reply)
+            if reply.code == OUT_OF_RANGE && reply.message.contains(GREATEST_INTEGER) =>
         {
             Error::new(
                 Blame::Row,
