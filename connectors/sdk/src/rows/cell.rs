@@ -147,14 +147,14 @@ impl Cell<'_> {
     fn float(&self) -> Option<f32> {
         match self {
             Self::Float(value) => Some(*value),
-            other => other.text()?.parse().ok(),
+            other => parse_float::<f32>(&other.text()?),
         }
     }
 
     fn double(&self) -> Option<f64> {
         match self {
             Self::Double(value) => Some(*value),
-            other => other.text()?.parse().ok(),
+            other => parse_float::<f64>(&other.text()?),
         }
     }
 
@@ -192,6 +192,14 @@ impl Cell<'_> {
             _ => None,
         }
     }
+}
+
+/// `None` for a number that is too large, which parsing would turn into infinity.
+fn parse_float<F: Copy + Into<f64> + std::str::FromStr>(text: &str) -> Option<F> {
+    let value = text.parse::<F>().ok()?;
+    let wide: f64 = value.into();
+    let overflows = wide.is_infinite() && text.bytes().any(|it| it.is_ascii_digit());
+    (!overflows).then_some(value)
 }
 
 /// JSON has no number for infinity or NaN, so those are the strings that Java reads as them.

@@ -35,6 +35,13 @@ fn a_cell_takes_its_fields_type_or_is_refused() {
             Some("86400000"),
         ),
         (json!("boolean"), Cell::Integer(2), None),
+        (json!("float"), Cell::Double(1e300), None),
+        (json!("double"), text("1e999"), None),
+        (
+            json!("float"),
+            Cell::Double(f64::INFINITY),
+            Some("\"Infinity\""),
+        ),
         (json!("string"), Cell::Null, None),
         (json!(["string", "null"]), Cell::Null, Some("null")),
         (instant.clone(), text(never), Some(&*format!("{never:?}"))),
