@@ -77,7 +77,8 @@ impl Cell<'_> {
             Type::Float => out.extend(self.float()?.to_le_bytes()),
             Type::Double => out.extend(self.double()?.to_le_bytes()),
             Type::Decimal { precision, scale } => {
-                Decimal::parse(&self.text()?, *precision, *scale)?
+                let mut buffer = itoa::Buffer::new();
+                Decimal::parse(&self.digits(&mut buffer)?, *precision, *scale)?
                     .with_bytes(|bytes| put_sized(out, bytes))?;
             }
             Type::String => put_sized(out, self.text()?.as_bytes()),
@@ -104,11 +105,14 @@ impl Cell<'_> {
             Type::Float => put_float(out, self.float()?).ok(),
             Type::Double => put_float(out, self.double()?).ok(),
             Type::Decimal { precision, scale } => {
-                Decimal::parse(&self.text()?, *precision, *scale).map(|it| it.put_json(out))
+                let mut buffer = itoa::Buffer::new();
+                let digits = self.digits(&mut buffer)?;
+                Decimal::parse(&digits, *precision, *scale)?.put_json(out);
+                Some(())
             }
             Type::String => self.text().map(|text| write_text(&text, out)),
             Type::Uuid => put_json(out, &self.uuid(&mut [0; 36])?),
-            Type::Bytes => put_json(out, &BASE64_STANDARD.encode(self.bytes()?)),
+            Type::Bytes => put_base64(out, self.bytes()?),
             Type::Time(meaning) => {
                 let count = self.count(*meaning)?;
                 (meaning.put_json(out, meaning.elapsed(count))).or_else(|| put_json(out, &count))
@@ -122,6 +126,14 @@ impl Cell<'_> {
                 out.push(b']');
                 Some(())
             }
+        }
+    }
+
+    /// Spares an integer its allocation, since each `BIGINT UNSIGNED` is written as a decimal.
+    fn digits<'b>(&'b self, buffer: &'b mut itoa::Buffer) -> Option<Cow<'b, str>> {
+        match self {
+            Self::Integer(value) => Some(Cow::Borrowed(buffer.format(*value))),
+            other => other.text(),
         }
     }
 
@@ -217,6 +229,17 @@ where
 
 fn put_json(out: &mut Vec<u8>, value: &impl Serialize) -> Option<()> {
     serde_json::to_writer(out, value).ok()
+}
+
+fn put_base64(out: &mut Vec<u8>, bytes: &[u8]) -> Option<()> {
+    out.push(b'"');
+    let start = out.len();
+    out.resize(start + base64::encoded_len(bytes.len(), true)?, 0);
+    BASE64_STANDARD
+        .encode_slice(bytes, &mut out[start..])
+        .ok()?;
+    out.push(b'"');
+    Some(())
 }
 
 fn put_long(out: &mut Vec<u8>, value: i64) {

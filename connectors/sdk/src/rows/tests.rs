@@ -21,6 +21,9 @@ fn a_cell_takes_its_fields_type_or_is_refused() {
     let text = |text: &'static str| Cell::Text(text.into());
     let never = "9999-12-31T23:59:59.999999Z";
     for (kind, cell, json) in [
+        (json!("bytes"), text("abcd"), Some("\"YWJjZA==\"")),
+        (json!("bytes"), text(""), Some("\"\"")),
+        (decimal(5, 2), Cell::Integer(-12), Some("-12.00")),
         (decimal(5, 2), Cell::Decimal("-0.5"), Some("-0.50")),
         (decimal(5, 2), Cell::Decimal("0.005"), None),
         (decimal(5, 2), Cell::Integer(1000), None),
