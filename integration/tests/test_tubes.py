@@ -250,6 +250,11 @@ REFUSALS = {
         FROM_FILE | STRICT,
         TO_FILE | {"processingGuarantees": "ATMOST_ONCE"},
     ],
+    "which its own source in reads": [FROM_FILE, sink("file", {"path": "./in.txt"})],
+    "done/out.txt, which its own source": [
+        source("file", {"inputDirectory": "."}),
+        sink("file", {"path": "done/out.txt"}),
+    ],
     "printed cannot be taken back": [FROM_FILE | STRICT, sink("file", {"path": "/dev/stdout"})],
     "a Pulsar link publishes exactly once": [STRICT, FROM_FILE, sink("pulsar", PUBLISHER)],
     "keeps its order": [STRICT, subscriber(subscriptionType="Shared"), TO_FILE],

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt, try_unfold};
-use ml_pulsar_sdk::source::{Page, Plan};
+use ml_pulsar_sdk::source::{IDLE_PAGE_EVERY, Page, Plan};
 use ml_pulsar_sdk::{Fault, Record, Source, async_trait};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -67,15 +67,22 @@ impl Source for Generator {
     fn read(&self, _run: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>> {
         let pause = Duration::from_millis(self.people.sleep_between_messages.into());
         let at_once = if pause.is_zero() { PEOPLE_IN_A_PAGE } else { 1 };
-        let pages = try_unfold(position, move |position| async move {
-            let at = Position::deserialize(position).map_err(Error::Position)?;
+        let pages = try_unfold((position, pause), move |(position, wait)| async move {
+            let at = Position::deserialize(&position).map_err(Error::Position)?;
             let next = (at.next.saturating_add(at_once)).min(at.end.unwrap_or(u64::MAX));
             if next <= at.next {
                 return Ok(None);
             }
             match pause.is_zero() {
                 true => tokio::task::yield_now().await,
-                false => tokio::time::sleep(pause).await,
+                false => tokio::time::sleep(wait.min(IDLE_PAGE_EVERY)).await,
+            }
+            if wait > IDLE_PAGE_EVERY {
+                let page = Page {
+                    records: Vec::new(),
+                    position: position.clone(),
+                };
+                return Ok(Some((page, (position, wait - IDLE_PAGE_EVERY))));
             }
             let record = |number| Record {
                 value: Some(person(at.seed, number).into()),
@@ -86,7 +93,7 @@ impl Source for Generator {
                 position: json!(Position { next, ..at }),
             };
             let position = page.position.clone();
-            Ok(Some((page, position)))
+            Ok(Some((page, (position, pause))))
         });
         pages.boxed()
     }
@@ -131,6 +138,20 @@ fn person(seed: u32, number: u64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_pause_is_broken_by_empty_pages() {
+        let people = People {
+            sleep_between_messages: 70_000,
+            seed: None,
+        };
+        let (count, stored) = (None, json!({"format": "1", "seed": 7, "next": 3, "end": 5}));
+        let generator = Generator { people, count };
+        let sizes = generator
+            .read(Value::Null, stored)
+            .map(|page| page.unwrap().records.len());
+        assert_eq!(sizes.collect::<Vec<_>>().await, [0, 0, 1, 0, 0, 1]);
+    }
 
     #[tokio::test]
     async fn a_position_of_the_first_format_gives_the_same_person_in_every_release() {

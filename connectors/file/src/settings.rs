@@ -4,7 +4,9 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ml_pulsar_sdk::settings::{Config, Kind, Problem, Setting, Settings, Value, is_given};
+use ml_pulsar_sdk::settings::{
+    Config, Kind, Problem, Setting, Settings, Value, is_given, unknown_keys,
+};
 use ml_pulsar_sdk::{choice, settings};
 use regex::bytes::Regex;
 
@@ -126,6 +128,19 @@ impl SourceSettings {
         let too_many = it.remembered_files.get() > MOST_REMEMBERED_FILES;
         let complaint = format!("must be at most {MOST_REMEMBERED_FILES}");
         refuse_if(too_many, "rememberedFiles", &complaint);
+        if !it.keeps() && it.processed_file_suffix.is_none() {
+            // Converters and transforms have keys here too.
+            let is_ours =
+                |key: &str| !key.contains('.') && !["transforms", "predicates"].contains(&key);
+            let unknown = unknown_keys(config, &Self::fields()).into_iter();
+            for unknown in unknown.filter(|it| it.meant.is_none() && is_ours(&it.key)) {
+                let complaint = format!(
+                    "is not set, so files would be deleted, and {} is unknown",
+                    unknown.key
+                );
+                refuse_if(true, "keepFile", &complaint);
+            }
+        }
 
         let root = it.path.clone().or_else(|| it.input_directory.clone());
         let root = root.filter(|_| problems.is_empty()).ok_or(problems)?;
@@ -256,6 +271,7 @@ mod tests {
                 "processedFileSuffix",
             ),
             (both, "processedFileSuffix"),
+            (json!({"inputDirectory": "d", "delete": false}), "keepFile"),
         ] {
             let problems = SourceSettings::checked(config.as_object().unwrap()).unwrap_err();
             assert!(

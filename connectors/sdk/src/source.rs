@@ -1,5 +1,7 @@
 //! The contract between a source and the runtime.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
@@ -7,6 +9,8 @@ use serde_json::Value;
 
 use crate::rows::Format;
 use crate::{Fault, Record};
+
+pub const IDLE_PAGE_EVERY: Duration = Duration::from_secs(30);
 
 /// Reads records from a target, one run at a time.
 ///
@@ -53,7 +57,8 @@ pub trait Source: Send + Sync {
     /// Yields exactly what follows `position` in one split, and ends when the split does.
     ///
     /// `run` is the plan's [`Plan::run`]. The runtime polls the stream only while it has room, and
-    /// drops it at the first fault.
+    /// drops it at the first fault. Silence for a minute is a fault, so a stream that waits yields an
+    /// empty page every [`IDLE_PAGE_EVERY`].
     fn read(&self, run: Value, position: Value) -> BoxStream<'_, Result<Page, Fault>>;
 
     /// Everything up to these positions is durable, so the target may forget it.

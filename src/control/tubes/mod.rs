@@ -15,7 +15,7 @@ use self::pulsar_link::Publishers;
 pub use self::pulsar_link::PulsarLink;
 use super::{Error, threads};
 use crate::definition::Kind;
-use crate::definition::tubes::{Role, Tube};
+use crate::definition::tubes::{Role, Tube, refuse_loops};
 use crate::runtime::tube::{Joint, SinkTube, SourceTube};
 use crate::runtime::{Guarantee, Monitor, State};
 
@@ -157,6 +157,7 @@ fn meet(
     if tubes.is_empty() {
         return Err("there is no tube file".to_owned());
     }
+    refuse_loops(&tubes)?;
     let mut meetings: BTreeMap<String, Meeting> = BTreeMap::new();
     let (mut gauges, mut names) = (Vec::new(), BTreeSet::new());
     for Tube {

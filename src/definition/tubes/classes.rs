@@ -94,6 +94,7 @@ impl Described {
                 supply: Supply::Topics(subscription),
             },
             notices,
+            reach: None,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod classes;
 mod files;
+mod loops;
 mod settings;
 
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use ml_pulsar_sdk::Sink;
 use serde_json::json;
 
 pub use self::files::{Files, read_files};
+pub use self::loops::refuse_loops;
 pub use self::settings::RuntimeSettings;
 use super::job::NO_SCHEDULE;
 use super::{Access, Definition, Invalid, Kind, Map, Name, Registry};
@@ -25,6 +27,8 @@ pub struct Tube {
     pub role: Role,
     /// What the user should know, such as a setting that has no meaning here.
     pub notices: Vec<String>,
+    /// The file or folder of a file tube.
+    pub reach: Option<PathBuf>,
 }
 
 pub enum Role {
@@ -99,6 +103,7 @@ impl Tube {
             guarantee: is_stated.then_some(job.guarantee),
             role,
             notices,
+            reach: loops::reach(definition.connector(), definition.get("configs")),
         })
     }
 }

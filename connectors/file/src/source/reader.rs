@@ -21,8 +21,6 @@ use crate::error::{Context, Error};
 
 const MOST_HORIZONS: usize = 10_000;
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(1);
-/// The runtime takes a minute without a page for an outage, and only a page for its end.
-const IDLE_PAGE_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Reader {
     input: Arc<Input>,
