@@ -7,4 +7,7 @@ web-service-url: http://localhost:8080
 
 # What definitions may refer to. Set the variables in /etc/ml-pulsar/environment.
 # allowed-env: [MARKLOGIC_*]
-# allowed-dirs: [/var/lib/ml-pulsar]
+# allowed-dirs: [/etc/ml-pulsar/certificates]
+
+# Where file and SQLite connectors may work.
+# data-dirs: [/var/lib/ml-pulsar]

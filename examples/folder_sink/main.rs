@@ -1,12 +1,12 @@
 //! ml-pulsar with one more sink, which keeps the latest value of each key as a file.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use ml_pulsar::definition::Registry;
-use ml_pulsar_sdk::settings::Settings;
+use ml_pulsar_sdk::settings::{DataPath, Settings};
 use ml_pulsar_sdk::sink::{Batch, Item, Limits, Outcome, Repeats};
 use ml_pulsar_sdk::{Connector, Fault, Key, Origin, Record, Role, Sink, async_trait};
 
@@ -17,7 +17,7 @@ ml_pulsar_sdk::settings! {
     struct FolderSink {
         /// The folder to write to.
         #[key = "folder"]
-        folder: PathBuf,
+        folder: DataPath,
     }
 }
 
@@ -42,7 +42,7 @@ impl Sink for FolderSink {
     }
 
     async fn open(&self) -> Result<(), Fault> {
-        let listing = tokio::fs::read_dir(&self.folder).await;
+        let listing = tokio::fs::read_dir(&self.folder.0).await;
         listing.map(drop).map_err(|error| Fault::from_error(&error))
     }
 

@@ -83,7 +83,7 @@ class Bench:
     @contextmanager
     def host(self) -> Iterator[Host]:
         name = unique(OURS)
-        flags = ("--allowed-dirs", self.folder)
+        flags = ("--allowed-dirs", self.folder, "--data-dirs", self.folder)
         with Host(self.folder / name, self.pulsar, f"public/{name}", flags=flags) as host:
             yield host
 

@@ -24,7 +24,12 @@ def sql_host(pulsar: Pulsar, tmp_path_factory: pytest.TempPathFactory) -> Iterat
     """A host that one file's tests share, which may read their SQLite files and certificates."""
     folder, flags = (
         tmp_path_factory.mktemp("host"),
-        ["--allowed-dirs", tmp_path_factory.getbasetemp()],
+        [
+            "--allowed-dirs",
+            tmp_path_factory.getbasetemp(),
+            "--data-dirs",
+            tmp_path_factory.getbasetemp(),
+        ],
     )
     with Host(folder, pulsar, unique("public/state"), flags=flags) as host:
         yield host

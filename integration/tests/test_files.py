@@ -25,7 +25,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def host(start_host, folder):
-    return start_host(flags=["--allowed-dirs", folder])
+    return start_host(flags=["--data-dirs", folder])
 
 
 def source_of(host, namespace, config, connector_type="file", *flags):
@@ -153,7 +153,7 @@ def test_a_file_stays_until_its_records_are_committed(
     start_host, start_proxy, namespace, pulsar, folder
 ):
     proxy = start_proxy(pulsar)
-    host = start_host(service_url=proxy.service_url, flags=["--allowed-dirs", folder])
+    host = start_host(service_url=proxy.service_url, flags=["--data-dirs", folder])
     config = {"inputDirectory": str(folder), "processedFileSuffix": ".done", **BRISK}
     source_of(host, namespace, config).wait_for("running")
     proxy.stall()
@@ -210,6 +210,19 @@ def test_a_bad_file_is_named_and_holds_up_no_other(host, namespace, folder):
     source("update", "--source-config", config | {"maxRecordBytes": 200})
     wait_until(lambda: not names_in(folder), "the long file to go")
     assert sorted(values(namespace, 3)) == [b"good", b"short", b"x" * 200]
+
+
+def test_a_folder_of_secrets_is_no_folder_of_data(start_host, namespace, folder):
+    host = start_host(flags=["--allowed-dirs", folder])
+    for kind, connector, settings in [
+        ("source", "file", {"inputDirectory": str(folder)}),
+        ("sink", "file", {"path": str(folder / "password")}),
+        ("sink", "jdbc-sqlite", {"jdbcUrl": f"jdbc:sqlite:{folder}/db", "tableName": "t"}),
+    ]:
+        topic = "--inputs" if kind == "sink" else "--destination-topic-name"
+        flags = [f"--{kind}-type", connector, topic, "t", f"--{kind}-config", settings]
+        refusal = host.cli.refusal(f"{kind}s", "create", *namespace.flags, "--name", "x", *flags)
+        assert "data-dirs" in refusal
 
 
 def test_a_host_reaches_only_the_allowed_folders(host, namespace, folder, tmp_path):

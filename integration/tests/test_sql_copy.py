@@ -87,7 +87,7 @@ def test_each_type_is_copied_exactly(database, namespace, start_host, tmp_path, 
         values = ([*choices, "NULL"][number % (len(choices) + 1)] for choices in types.values())
         database.execute(f"INSERT INTO original VALUES ({number}, {', '.join(values)})")
 
-    host = start_host(flags=["--allowed-dirs", tmp_path])
+    host = start_host(flags=["--data-dirs", tmp_path])
     topic = namespace.create_topic("orders")
     sink = create_sink(host, namespace, database, insertMode=mode, key="id")
     reading = database.source_settings(importQuery="SELECT * FROM original")

@@ -30,7 +30,12 @@ MYSQLS = ["mariadb", "mysql"]
 
 @pytest.fixture(scope="module")
 def sql_host(pulsar, tmp_path_factory):
-    flags = ["--allowed-dirs", tmp_path_factory.getbasetemp()]
+    flags = [
+        "--allowed-dirs",
+        tmp_path_factory.getbasetemp(),
+        "--data-dirs",
+        tmp_path_factory.getbasetemp(),
+    ]
     folder = tmp_path_factory.mktemp("host")
     with Host(folder, pulsar, unique("public/state"), flags=flags) as host:
         yield host

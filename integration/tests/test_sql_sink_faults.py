@@ -28,7 +28,7 @@ def assert_once(sink, database, count):
 
 def test_kills(database, namespace, start_host, tmp_path):
     database.execute(ORDERS)
-    host = start_host(flags=["--allowed-dirs", tmp_path])
+    host = start_host(flags=["--data-dirs", tmp_path])
     namespace.create_topic("orders", 2)
     sink = create_sink(host, namespace, database, batchSize=max(100, ROWS // 100))
     third = ROWS // 3

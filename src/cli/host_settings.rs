@@ -88,6 +88,9 @@ ml_pulsar_sdk::settings! {
         /// The folders whose files definitions may refer to
         #[key = "allowed-dirs"]
         allowed_folders: List,
+        /// The folders that file and SQLite connectors may read, write and delete in
+        #[key = "data-dirs"]
+        data_folders: List,
     }
 }
 

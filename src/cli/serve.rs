@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
-use ml_pulsar_sdk::settings::Secret;
+use ml_pulsar_sdk::settings::{List, Secret};
 use ml_pulsar_sdk::tls::TlsSettings;
 use tokio_util::sync::CancellationToken;
 
@@ -19,8 +19,12 @@ use crate::definition::{Access, Registry};
 pub fn run(settings: &ServeSettings, registry: Registry) -> Result<(), Error> {
     logging::start(settings.log_level, settings.log_format);
     let state_namespace = settings.state_namespace.parse().map_err(Error::usage)?;
-    let folders = settings.allowed_folders.0.iter().map(Into::into).collect();
-    let access = Access::new(settings.allowed_variables.0.clone(), folders);
+    let paths = |folders: &List| folders.0.iter().map(Into::into).collect();
+    let access = Access::new(
+        settings.allowed_variables.0.clone(),
+        paths(&settings.allowed_folders),
+    )
+    .with_data_folders(paths(&settings.data_folders));
     run_until_stopped(async |stop| {
         let client = Client::new(client_settings(settings)?)?;
         // Binding comes first, so that a host which cannot serve never takes on work.

@@ -14,6 +14,7 @@ pub struct Access {
     unrestricted: bool,
     variables: Vec<String>,
     folders: Vec<PathBuf>,
+    data_folders: Vec<PathBuf>,
 }
 
 /// Completes a sentence that begins with a setting's key.
@@ -27,6 +28,8 @@ pub(super) enum Unreachable {
         "names the file {0}, which is outside the folders that this host's operator has allowed"
     )]
     FileDenied(PathBuf),
+    #[error("names {0}, which is outside the folders in this host's data-dirs")]
+    DataDenied(PathBuf),
     #[error("refers to the file {0}, which cannot be read: {1}")]
     FileUnreadable(PathBuf, io::Error),
 }
@@ -35,9 +38,17 @@ impl Access {
     /// A variable's name may end in `*`, to allow all that begin with it.
     pub fn new(variables: Vec<String>, folders: Vec<PathBuf>) -> Self {
         Self {
-            unrestricted: false,
             variables,
             folders,
+            ..Self::default()
+        }
+    }
+
+    /// The folders whose files connectors may publish, write and delete.
+    pub fn with_data_folders(self, data_folders: Vec<PathBuf>) -> Self {
+        Self {
+            data_folders,
+            ..self
         }
     }
 
@@ -81,16 +92,27 @@ impl Access {
         value.ok_or_else(|| unreadable(format!("it has no {key}")))
     }
 
-    /// The answer is the same whether or not a file outside the allowed folders exists.
     pub(super) fn check_path(&self, path: &Path) -> Result<(), Unreachable> {
+        let denied = || Unreachable::FileDenied(path.to_owned());
+        self.allows(&self.folders, path)
+            .then_some(())
+            .ok_or_else(denied)
+    }
+
+    pub(super) fn check_data_path(&self, path: &Path) -> Result<(), Unreachable> {
+        let denied = || Unreachable::DataDenied(path.to_owned());
+        self.allows(&self.data_folders, path)
+            .then_some(())
+            .ok_or_else(denied)
+    }
+
+    /// The answer is the same whether or not a file outside the folders exists.
+    fn allows(&self, folders: &[PathBuf], path: &Path) -> bool {
         let is_allowed = |real: PathBuf| {
-            let mut folders = self.folders.iter().filter_map(|f| f.canonicalize().ok());
+            let mut folders = folders.iter().filter_map(|f| f.canonicalize().ok());
             folders.any(|folder| real.starts_with(folder))
         };
-        match self.unrestricted || real_location(path).is_some_and(is_allowed) {
-            true => Ok(()),
-            false => Err(Unreachable::FileDenied(path.to_owned())),
-        }
+        self.unrestricted || real_location(path).is_some_and(is_allowed)
     }
 }
 

@@ -182,6 +182,8 @@ impl<'a> Resolver<'a> {
         if !is_blank(&value) {
             let files = (field.files)(&value);
             (files.iter()).try_for_each(|path| self.access.check_path(path))?;
+            let data = (field.data_files)(&value);
+            (data.iter()).try_for_each(|path| self.access.check_data_path(path))?;
         }
         Ok(value)
     }

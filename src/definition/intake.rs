@@ -166,5 +166,6 @@ fn key_only(key: &'static str) -> Field {
         nested: false,
         help: String::new(),
         files: |_| Vec::new(),
+        data_files: |_| Vec::new(),
     }
 }

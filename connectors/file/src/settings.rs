@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ml_pulsar_sdk::settings::{
-    Config, Kind, Problem, Setting, Settings, Value, is_given, unknown_keys,
+    Config, DataPath, Kind, Problem, Setting, Settings, Value, is_given, unknown_keys,
 };
 use ml_pulsar_sdk::{choice, settings};
 use regex::bytes::Regex;
@@ -32,10 +32,10 @@ settings! {
     pub struct SourceSettings {
         /// The folder to read. Give this or `path`.
         #[key = "inputDirectory"]
-        input_directory: Option<PathBuf>,
+        input_directory: Option<DataPath>,
         /// One file to read, which is always kept.
         #[key = "path"]
-        path: Option<PathBuf>,
+        path: Option<DataPath>,
         /// Whether a file stays in the folder. If not, it is **deleted** once its records are
         /// committed.
         #[key = "keepFile", default = "false"]
@@ -142,7 +142,11 @@ impl SourceSettings {
             }
         }
 
-        let root = it.path.clone().or_else(|| it.input_directory.clone());
+        let root = it
+            .path
+            .as_ref()
+            .or(it.input_directory.as_ref())
+            .map(|path| path.0.clone());
         let root = root.filter(|_| problems.is_empty()).ok_or(problems)?;
         Ok((it, std::path::absolute(&root).unwrap_or(root)))
     }
@@ -212,7 +216,7 @@ settings! {
     pub struct SinkSettings {
         /// The file to append to, in a folder that exists, or `/dev/stdout`.
         #[key = "path"]
-        path: PathBuf,
+        path: DataPath,
         /// Whether a new sink first empties the file. A restart never does.
         #[key = "truncate", default = "false"]
         truncate: bool,

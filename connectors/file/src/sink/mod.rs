@@ -28,7 +28,7 @@ const LIMITS: Limits = Limits {
 };
 
 pub fn new(settings: SinkSettings) -> Arc<dyn Sink> {
-    if settings.path == Path::new(STANDARD_OUTPUT) {
+    if settings.path.0 == Path::new(STANDARD_OUTPUT) {
         return Arc::new(Printer);
     }
     Arc::new(FileSink {

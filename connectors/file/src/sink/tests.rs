@@ -17,7 +17,10 @@ impl Scene {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("out");
         fs::write(&path, content).unwrap();
-        let settings = SinkSettings { path, truncate };
+        let settings = SinkSettings {
+            path: ml_pulsar_sdk::settings::DataPath(path),
+            truncate,
+        };
         Self { folder, settings }
     }
 
@@ -48,7 +51,7 @@ impl Scene {
     }
 
     fn text(&self) -> String {
-        fs::read_to_string(&self.settings.path).unwrap()
+        fs::read_to_string(&self.settings.path.0).unwrap()
     }
 
     /// Leaves the first format's logbook as a crash does in the write of "two", after "one".
@@ -110,7 +113,7 @@ fn sinks_share_a_file_and_follow_its_rotation() {
     let (a, b) = (scene.claim("a").0, scene.claim("b").0);
     assert!(scene.write(a, "1") && scene.write(b, "2"));
     assert_eq!(scene.text(), "theirs\n1\n2\n");
-    fs::rename(&scene.settings.path, scene.folder.path().join("out.1")).unwrap();
+    fs::rename(&scene.settings.path.0, scene.folder.path().join("out.1")).unwrap();
     assert!(scene.write(b, "3"));
     assert_eq!(scene.text(), "3\n");
     assert_eq!(scene.claim("a").1.as_deref(), Some("1"));

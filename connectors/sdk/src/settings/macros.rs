@@ -59,6 +59,7 @@ macro_rules! settings {
                         nested: false $(|| $nested)?,
                         help: concat!($($help),+).trim().to_owned(),
                         files: <$type as $crate::settings::Setting>::files,
+                        data_files: <$type as $crate::settings::Setting>::data_files,
                     }
                 }),*];
                 [$($(<$group_type as $crate::settings::Settings>::fields(),)+)? own].concat()

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use serde_json::Map;
 pub use serde_json::Value;
 
-pub use values::{Kind, List, Secret, Setting, choose};
+pub use values::{DataPath, Kind, List, Secret, Setting, choose};
 
 /// The `configs` object of a connector's definition.
 pub type Config = Map<String, Value>;
@@ -40,6 +40,8 @@ pub struct Field {
     pub help: String,
     /// Its type's [`Setting::files`].
     pub files: fn(&Value) -> Vec<PathBuf>,
+    /// Its type's [`Setting::data_files`].
+    pub data_files: fn(&Value) -> Vec<PathBuf>,
 }
 
 /// Fields are equal when a manual would describe them alike.

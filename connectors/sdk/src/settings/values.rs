@@ -33,6 +33,11 @@ pub trait Setting: Sized {
     fn files(_value: &Value) -> Vec<PathBuf> {
         Vec::new()
     }
+
+    /// The same for files whose content is published or written, which are allowed apart.
+    fn data_files(_value: &Value) -> Vec<PathBuf> {
+        Vec::new()
+    }
 }
 
 impl<T: Setting> Setting for Option<T> {
@@ -48,6 +53,10 @@ impl<T: Setting> Setting for Option<T> {
 
     fn files(value: &Value) -> Vec<PathBuf> {
         T::files(value)
+    }
+
+    fn data_files(value: &Value) -> Vec<PathBuf> {
+        T::data_files(value)
     }
 }
 
@@ -77,6 +86,30 @@ impl Setting for PathBuf {
 
     fn files(value: &Value) -> Vec<PathBuf> {
         Self::parse(value).into_iter().collect()
+    }
+}
+
+/// A file or folder that records are read from or written to. It must not be one of secrets.
+#[derive(Clone, Debug)]
+pub struct DataPath(pub PathBuf);
+
+impl Setting for DataPath {
+    const KIND: Kind = Kind::Path;
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        PathBuf::parse(value).map(Self)
+    }
+
+    fn data_files(value: &Value) -> Vec<PathBuf> {
+        PathBuf::files(value)
+    }
+}
+
+impl std::ops::Deref for DataPath {
+    type Target = std::path::Path;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
 }
 

@@ -56,11 +56,16 @@ impl Setting for JdbcUrl {
     }
 
     fn files(value: &Value) -> Vec<PathBuf> {
-        let Ok(url) = Self::parse(value) else {
-            return Vec::new();
-        };
-        let database = (url.driver == Driver::Sqlite).then(|| PathBuf::from(&url.database));
-        url.properties.paths().chain(database).collect()
+        Self::parse(value)
+            .map(|url| url.properties.paths().collect())
+            .unwrap_or_default()
+    }
+
+    fn data_files(value: &Value) -> Vec<PathBuf> {
+        let sqlite = Self::parse(value)
+            .ok()
+            .filter(|url| url.driver == Driver::Sqlite);
+        sqlite.map(|url| url.database.into()).into_iter().collect()
     }
 }
 

@@ -62,7 +62,8 @@ fn a_refusal_names_the_cause_and_no_value() {
 #[test]
 fn tells_the_host_of_every_file() {
     let files = |text: &str| JdbcUrl::files(&text.into());
-    assert_eq!(files("jdbc:sqlite:a.db?x=y"), [PathBuf::from("a.db")]);
+    let database = JdbcUrl::data_files(&"jdbc:sqlite:a.db?x=y".into());
+    assert_eq!(database, [PathBuf::from("a.db")]);
     let stores = "jdbc:mysql://h?TRUSTSTORE=file:/t&sslcert=%2Fc";
     assert_eq!(files(stores), ["/t", "/c"].map(PathBuf::from));
     let arguments = "a=b; sslkey = /k".into();
