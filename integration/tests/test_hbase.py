@@ -209,7 +209,10 @@ def test_a_bad_record_is_a_dead_letter_alone(sinks, table):
     assert notes(table) == {"before": "n", "after": "n"}
 
 
-@pytest.mark.parametrize(("key", "schema"), [("rowKeyName", json_schema), ("qualifierNames", avro)])
+@pytest.mark.parametrize(
+    ("key", "schema"),
+    [("rowKeyName", json_schema), ("qualifierNames", avro), ("qualifierNames", json_schema)],
+)
 def test_a_misspelt_field_stalls_and_loses_nothing(sinks, table, java_client, key, schema):
     sink = sinks.sink(pulsar_keys(table) | {key: "Typo"})
     rows = [{"id": "a", "note": "n"}, {"id": "b", "note": "n"}]

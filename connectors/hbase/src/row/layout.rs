@@ -10,6 +10,8 @@ pub struct Layout {
     pub columns: Vec<Column>,
     /// The place of the row key's column.
     pub key: usize,
+    /// Whether a value that has none of the stored fields casts doubt on their names.
+    pub needs_a_field: bool,
     places: HashMap<String, usize>,
 }
 
@@ -23,7 +25,8 @@ pub struct Column {
 
 impl Layout {
     pub fn new(mapping: &Mapping, schema: Option<&Schema>) -> Result<Self, String> {
-        let columns = columns(mapping, schema.map(Schema::value));
+        let schema = schema.map(Schema::value);
+        let columns = columns(mapping, schema);
         let columns = columns.map_err(|complaint| format!("the message's schema {complaint}"))?;
         let names = columns.iter().map(|column| column.name.clone());
         let places: HashMap<_, _> = names.zip(0..).collect();
@@ -31,6 +34,7 @@ impl Layout {
         let key = places.get(row_field);
         Ok(Self {
             key: *key.ok_or_else(|| format!("the message's schema {}", lacks(row_field)))?,
+            needs_a_field: needs_a_field(&mapping.selection, schema),
             columns,
             places,
         })
@@ -91,6 +95,16 @@ fn columns(mapping: &Mapping, schema: Option<&Schema>) -> Result<Vec<Column>, St
             .map(|field| Ok(column(&field.name, field.storable_kind()?, field.nullable)))
             .collect(),
         (Selection::All, None) => Err("names no fields, so the sink needs the key schema".into()),
+    }
+}
+
+/// Java's producers leave null fields out, so a name that a JSON schema has is no misspelling.
+fn needs_a_field(selection: &Selection, schema: Option<&Schema>) -> bool {
+    match (selection, schema) {
+        (Selection::Named(names), Some(Schema::Json(text))) => !Definition::read(text)
+            .is_ok_and(|given| names.iter().any(|name| given.field(name).is_some())),
+        (Selection::Named(_), _) => true,
+        _ => false,
     }
 }
 

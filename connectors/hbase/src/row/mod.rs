@@ -117,6 +117,9 @@ impl Encoder {
     ) -> Result<(), Verdict> {
         let key = &layout.columns[layout.key];
         let mut row = rows.begin(|bytes| self.put_key(key, values[layout.key], bytes))?;
+        if layout.needs_a_field {
+            require_a_field(&layout.columns, values)?;
+        }
         for (column, json) in layout.columns.iter().zip(values) {
             let name = &column.name;
             match (json.filter(|json| *json != "null"), self.mapping.dialect) {
@@ -178,6 +181,17 @@ fn read<'a>(
     })
     .map_err(reject)?;
     repeated.map_or(Ok(()), |name| Err(reject(format!("has {name} twice"))))
+}
+
+/// Otherwise misspelt qualifiers would have every record acknowledged, and nothing stored.
+fn require_a_field(columns: &[Column], values: &[Option<&str>]) -> Result<(), Verdict> {
+    let mut fields = columns.iter().zip(values);
+    if fields.any(|(column, json)| column.is_stored && json.is_some()) {
+        return Ok(());
+    }
+    let stored = columns.iter().filter(|column| column.is_stored);
+    let names: Vec<&str> = stored.map(|column| column.name.as_str()).collect();
+    Err(absent(&names.join(" or "), None))
 }
 
 /// A field that is missing altogether may be misspelt in the settings.

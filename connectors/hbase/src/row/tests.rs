@@ -116,6 +116,27 @@ fn a_row_that_fails_halfway_leaves_nothing_in_its_neighbours() {
     assert!(matches!(flaws[..], [(1, Verdict::Rejected(_))]));
 }
 
+#[test]
+fn a_value_with_none_of_the_qualifiers_is_suspect_unless_its_schema_has_one() {
+    let schema = || Some(Schema::Json(definition(&json!(["null", "int"]))));
+    for (qualifier, value, schema, is_suspect) in [
+        ("typo", r#"{"id":"k","v":1}"#, None, true),
+        ("typo", r#"{"id":"k","v":1}"#, schema(), true),
+        ("v", r#"{"id":"k"}"#, schema(), false),
+        ("v", r#"{"id":"k","v":null}"#, None, false),
+    ] {
+        let encoder = Encoder::new(Mapping {
+            dialect: Dialect::Pulsar,
+            row_field: "id".into(),
+            selection: Selection::Named(vec![qualifier.into(), "other".into()]),
+        });
+        let (rows, flaws) = encoder.rows(&[item(value, schema)]);
+        let reason = format!("the value has no field {qualifier} or other");
+        let expected = Vec::from_iter(is_suspect.then_some((0, Verdict::Suspect(reason))));
+        assert_eq!((rows.iter().count(), flaws), (0, expected), "{value}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: prop::test_runner::RngSeed::Fixed(1),
