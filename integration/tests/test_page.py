@@ -148,6 +148,22 @@ def test_an_outage_is_found_and_ends_by_itself_or_with_a_new_address(
     wait_until(lambda: new.count("orders") == 1, "the record that waited")
 
 
+def test_a_new_address_is_saved_beside_a_password_that_is_a_reference(
+    page, connectors, start_stand_in, tmp_path
+):
+    old, new = start_stand_in(), start_stand_in()
+    (tmp_path / "password").write_text(new.password)
+    reference = f"${{file:{tmp_path / 'password'}}}"
+    sink = connectors.sink(old.settings() | {"mlPassword": reference})
+    page.goto(f"{sink.host.url}/#/sinks/{sink}/edit")
+    field(page, "mlConnectionPort").fill(str(new.port))
+    press(page, "Save and restart")
+    expect_state(page, "Running")
+    sink.publish([keyed("moved")])
+    wait_until(lambda: new.count() == 1, "the record at the new address")
+    assert json.loads(sink("get").stdout)["configs"]["mlPassword"] == reference
+
+
 def test_the_page_goes_on_without_pulsar_and_blames_it(
     page, pulsar, start_host, start_proxy, namespace, stand_in
 ):

@@ -46,13 +46,15 @@ function flatten(object, keys, prefix = "") {
 }
 
 /**
- * Only what was changed, so that an update leaves everything else as it is stored.
+ * Only what was changed, so that an update leaves everything else as it is stored. A new address
+ * needs its secrets again, and retyping a reference is no change, so references always go along.
  * @type {(fields: Field[], stored: Config) => Config}
  */
 export function changesOf(fields, stored) {
   /** @type {Config} */
   const config = { configs: {} };
-  for (const { spec, key, value, initial } of fields.filter((field) => field.isChanged)) {
+  const sent = fields.filter((field) => field.isChanged || field.isReference);
+  for (const { spec, key, value, initial } of sent) {
     if (spec === OTHER_SETTINGS) {
       const removed = Object.keys(JSON.parse(initial || "{}")).map((name) => [name, null]);
       config.configs = { ...Object.fromEntries(removed), ...value, ...config.configs };

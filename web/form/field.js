@@ -50,6 +50,11 @@ export class Field {
     return this.control.value !== this.initial;
   }
 
+  /** Whether a secret is shown, as only a reference such as `${env:NAME}` is. */
+  get isReference() {
+    return this.spec.shape === "secret" && !["", MASK].includes(this.initial);
+  }
+
   /** `null` if it is empty. The host reads numbers and booleans from text. */
   get value() {
     const text = this.control.value;
