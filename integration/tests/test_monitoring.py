@@ -142,3 +142,9 @@ def test_a_log_topic_that_cannot_be_used_holds_no_record_up(connectors, stand_in
 def test_a_log_topic_is_checked(topic, cause, connectors, marklogic):
     topic = topic if "/" in topic else connectors.namespace.topic(topic)
     assert cause in connectors.refusal(marklogic.settings(), "--log-topic", topic)
+
+
+def test_a_log_topic_is_not_that_of_the_dead_letters(connectors, marklogic):
+    topic = connectors.namespace.topic("letters")
+    flags = ("--log-topic", topic, "--dead-letter-topic", topic)
+    assert "also carries" in connectors.refusal(marklogic.settings(), *flags)

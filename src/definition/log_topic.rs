@@ -20,6 +20,7 @@ impl Definition {
         let is_it = |other: &TopicName| other.split_partition().0 == topic.split_partition().0;
         let holds_records = match &job.flow {
             Flow::Source(flow) => is_it(&flow.destination),
+            Flow::Sink(flow) if is_it(&flow.dead_letter_topic) => true,
             Flow::Sink(flow) => flow.inputs.iter().any(|input| match input {
                 Topics::Named(input) => is_it(input),
                 Topics::Matching(pattern) => pattern.matches(&topic),
