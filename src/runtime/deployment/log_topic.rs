@@ -20,6 +20,8 @@ use crate::runtime::pulsar::create_topic;
 use crate::runtime::{Backoff, Error};
 
 const WAITING_LINES: usize = 1000;
+/// A line may quote a target's whole reply, and one that no broker takes would hold up the rest.
+const LINE_BYTES: usize = 8 << 10;
 /// Each burst of lines has a connection of its own, so that a quiet log holds none.
 const BETWEEN_BURSTS: Duration = Duration::from_millis(200);
 const LAST_LINES_LIMIT: Duration = Duration::from_secs(1);
@@ -50,7 +52,14 @@ fn text_of(event: &Event<'_>) -> String {
             name => write!(text, " {name}={value:?}"),
         };
     });
-    text
+    cut(text)
+}
+
+fn cut(line: String) -> String {
+    match line.len() > LINE_BYTES {
+        true => format!("{}…", &line[..line.floor_char_boundary(LINE_BYTES)]),
+        false => line,
+    }
 }
 
 /// `None` takes the tap away, which ends its lines.
@@ -128,5 +137,18 @@ impl Deployment {
         let mut producer = TopicProducer::open(&session, &partitions, &settings, None).await?;
         producer.send(lines, None).await?;
         Ok(producer.flush().await.map(drop)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_line_is_cut_between_characters() {
+        let full = "x".repeat(LINE_BYTES);
+        assert_eq!(cut(full.clone()), full);
+        let kept = &full[1..];
+        assert_eq!(cut(format!("{kept}é")), format!("{kept}…"));
     }
 }
