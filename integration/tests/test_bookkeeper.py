@@ -414,10 +414,11 @@ def test_nothing_is_lost_or_doubled_across_kills_of_the_host_and_of_a_bookie(
     source("start")
     recovery = new_source(ledgers.settings({"ledger-id": abandoned, "no-recovery?": False}), host)
 
+    assert doomed.name in last.ensembles[0]
+    wait_until(lambda: cluster.mortal.name in ledgers.all()[last.id].ensembles[-1], "the spare")
+    sink("update", "--sink-config", ledgers.settings({"batch-size": 3000}))
     sink.wait_drained(60 + ROWS / 500)
     assert_each_once_and_in_order(ledgers, sink, entries)
-    ensembles = ledgers.all()[last.id].ensembles
-    assert doomed.name in last.ensembles[0] and cluster.mortal.name in ensembles[-1]
     assert published(source, ROWS) == as_published(ledger, entries)
     assert published(recovery, 500) == as_published(abandoned, entries[:500])
     assert ledgers.read(abandoned) == entries[:500]
