@@ -17,10 +17,11 @@ use crate::client::{Blueprint, Cluster, DigestType, Quorums, Version};
 const MOST_IN_FLIGHT: u32 = 10_000;
 const PAYLOADS_ARE_BYTES: &str = "is not supported: payloads are plain bytes";
 const POSITION_IS_BY_NAME: &str = "is not supported: the position belongs to the connector's name";
-const REFUSED: [(&str, &str); 4] = [
+const REFUSED: [(&str, &str); 5] = [
     ("serializer-fn", PAYLOADS_ARE_BYTES),
     ("deserializer-fn", PAYLOADS_ARE_BYTES),
     ("checkpoint/key", POSITION_IS_BY_NAME),
+    (":checkpoint/key", POSITION_IS_BY_NAME),
     ("checkpoint-key", POSITION_IS_BY_NAME),
 ];
 

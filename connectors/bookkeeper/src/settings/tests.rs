@@ -73,7 +73,8 @@ fn a_faulty_key_is_named() {
             source(json!({"bookkeeper/deserializer-fn": ":a/b"})),
             "deserializer-fn",
         ),
-        (source(json!({":checkpoint/key": "k"})), "checkpoint/key"),
+        (source(json!({"checkpoint/key": "k"})), "checkpoint/key"),
+        (source(json!({":checkpoint/key": "k"})), ":checkpoint/key"),
         (source(json!({"checkpointKey": "k"})), "checkpoint-key"),
         (
             source(json!({"checkpoint/force-reset?": true})),
