@@ -17,8 +17,9 @@ use crate::error::Error;
 use crate::settings::{SourceSettings, millis};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
-/// A quiet ledger yields an empty page this often, or the runtime would give the read up.
-const HEARTBEAT: Duration = Duration::from_secs(30);
+/// A quiet ledger yields an empty page this often, or the runtime would give the read up. It leaves
+/// time for a look that waits for a silent bookie.
+const HEARTBEAT: Duration = Duration::from_secs(20);
 
 /// This is a stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,8 +75,10 @@ impl LedgerSource {
             pager: Pager::new(from.next_entry_id, chunk),
             last_readable: -1,
             last_wanted: self.last_wanted(),
-            longest_pause: millis(settings.back_off_ms),
-            heartbeat_at: Instant::now(),
+            pace: Pace {
+                longest_pause: millis(settings.back_off_ms),
+                heartbeat_at: Instant::now(),
+            },
         };
         let chunks = stream::try_unfold(tail, async |mut tail| {
             let ids = tail.next_chunk().await?;
@@ -162,14 +165,13 @@ struct Tail {
     pager: Pager,
     last_readable: i64,
     last_wanted: i64,
-    longest_pause: Duration,
-    heartbeat_at: Instant,
+    pace: Pace,
 }
 
 impl Tail {
     /// An empty chunk is a heartbeat, and `None` the end.
     async fn next_chunk(&mut self) -> Result<Option<Chunk>, Error> {
-        let (next, mut pause) = (self.pager.next, SHORTEST_PAUSE);
+        let (next, mut pauses) = (self.pager.next, 0);
         if next > self.last_wanted {
             return Ok(None);
         }
@@ -179,15 +181,32 @@ impl Tail {
                 break;
             } else if self.ledger.end().is_some() {
                 return Ok(None);
-            } else if self.heartbeat_at <= Instant::now() {
-                self.heartbeat_at = Instant::now() + HEARTBEAT;
-                return Ok(Some(next..=next - 1));
             }
-            sleep(pause.min(self.longest_pause)).await;
-            pause = (pause * 2).min(HEARTBEAT / 2);
+            let Some(pause) = self.pace.pause(pauses, Instant::now()) else {
+                return Ok(Some(next..=next - 1));
+            };
+            sleep(pause).await;
+            pauses += 1;
         }
         let last = self.last_readable.min(self.last_wanted);
         self.pager.cut(&self.ledger, last).await.map(Some)
+    }
+}
+
+struct Pace {
+    longest_pause: Duration,
+    heartbeat_at: Instant,
+}
+
+impl Pace {
+    /// The wait before the next look, after so many in a row. `None` calls for a heartbeat.
+    fn pause(&mut self, earlier: u32, now: Instant) -> Option<Duration> {
+        if self.heartbeat_at <= now {
+            self.heartbeat_at = now + HEARTBEAT;
+            return None;
+        }
+        let doubled = SHORTEST_PAUSE.saturating_mul(2u32.saturating_pow(earlier));
+        Some(doubled.min(self.longest_pause).min(self.heartbeat_at - now))
     }
 }
 
@@ -219,5 +238,34 @@ mod tests {
         let stored = json!({"ledgerId": 7, "nextEntryId": 3});
         assert_eq!(page(7, Vec::new(), 3).position, stored);
         assert_eq!(json!(Position::parse(&stored).unwrap()), stored);
+    }
+
+    #[test]
+    fn a_quiet_ledger_has_a_heartbeat_every_30_seconds_whatever_the_back_off() {
+        for (back_off, look) in [
+            (1, 0),
+            (500, 1),
+            (500, 9_999),
+            (3_600_000, 0),
+            (3_600_000, 9_999),
+        ] {
+            let mut now = Instant::now();
+            let mut pace = Pace {
+                longest_pause: Duration::from_millis(back_off),
+                heartbeat_at: now,
+            };
+            for _ in 0..3 {
+                let last_page = now;
+                for earlier in 0u32.. {
+                    now += Duration::from_millis(look);
+                    assert!(now - last_page <= Duration::from_secs(30));
+                    let Some(pause) = pace.pause(earlier, now) else {
+                        break;
+                    };
+                    assert!(!pause.is_zero() && pause <= pace.longest_pause);
+                    now += pause;
+                }
+            }
+        }
     }
 }
