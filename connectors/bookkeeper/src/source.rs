@@ -100,6 +100,10 @@ impl Source for LedgerSource {
         1
     }
 
+    fn is_incremental(&self) -> bool {
+        true
+    }
+
     /// Ledgers before the last may have been read and deleted since. `plan` and `read` miss the rest.
     async fn open(&self) -> Result<(), Fault> {
         let ids = &self.settings.ledgers.0;
@@ -232,6 +236,13 @@ fn page(ledger_id: i64, entries: Vec<Entry>, next_entry_id: i64) -> Page {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_tube_may_run_the_source_again() {
+        let config = json!({"zookeeper-addr": "zk:2181", "ledger-id": 1});
+        let config: Config = serde_json::from_value(config).unwrap();
+        assert!(LedgerSource::new(&config).unwrap().is_incremental());
+    }
 
     #[test]
     fn a_position_keeps_its_format() {
