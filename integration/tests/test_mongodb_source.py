@@ -132,7 +132,9 @@ def test_tls_an_idle_position_and_lost_history(capture, start_host, own, tmp_pat
         mongodb_ssl_keystore=str(keys.client_p12),
         mongodb_ssl_keystore_password=keys.password,
     )
-    host = start_host(flags=["--allowed-dirs", keys.folder])
+    # As in a container with a read-only file system, it can make no temporary file.
+    env = {"TMPDIR": str(tmp_path / "absent")}
+    host = start_host(flags=["--allowed-dirs", keys.folder], env=env)
     source = capture(settings, host=host)
     source.events(db.items, 1)
 

@@ -124,7 +124,8 @@ fn as_file(pem: Option<&str>, keep_open: &mut Vec<File>) -> Result<Option<PathBu
     let Some(pem) = pem.filter(|it| !it.is_empty()) else {
         return Ok(None);
     };
-    let mut file = tempfile::tempfile()?;
+    // In a container whose file system is read-only, only this folder can be written to.
+    let mut file = tempfile::tempfile_in("/dev/shm").or_else(|_| tempfile::tempfile())?;
     file.write_all(pem.as_bytes())?;
     file.rewind()?;
     let path = format!("/dev/fd/{}", file.as_raw_fd());
