@@ -112,6 +112,19 @@ def test_an_oversized_event_is_split_skipped_or_named(mongo, db, capture, pulsar
     assert mode in json.dumps(failing.wait_for("stalled"))
 
 
+def test_it_resumes_after_a_split_event_whose_document_is_gone(mongo, db, capture):
+    items = db.items
+    items.insert_one({"_id": 1})
+    source = capture(mongo.settings(db, snapshot_mode="never"))
+    items.update_one({"_id": 1}, {"$set": {"text": "x" * NINE_MB}})
+    source.events(items, 1)
+    source("stop")
+    source.wait_for("stopped")
+    items.delete_one({"_id": 1})
+    source("start")
+    assert summaries(source, items, 2) == ["u1", "d1"]
+
+
 def test_tls_an_idle_position_and_lost_history(capture, start_host, own, tmp_path):
     keys = Certificates(tmp_path / "keys")
     both = tmp_path / "server.pem"

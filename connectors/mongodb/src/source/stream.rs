@@ -33,6 +33,8 @@ pub struct Stream<'a> {
     taken: usize,
     /// Those of a split event whose last one is still to come.
     fragments: Vec<RawDocumentBuf>,
+    /// The place after the latest split event, and the time to save in its stead.
+    stand_in: Option<(Start, ClusterTime)>,
     /// By the bytes of an event's `ns`.
     topics: HashMap<Vec<u8>, Arc<Topic>>,
 }
@@ -48,6 +50,7 @@ impl<'a> Stream<'a> {
             batch: None,
             taken: 0,
             fragments: Vec::new(),
+            stand_in: None,
             topics: HashMap::new(),
         }
     }
@@ -77,6 +80,10 @@ impl<'a> Stream<'a> {
             let fragments = std::mem::take(&mut self.fragments);
             let mut whole = change;
             fragments.iter().try_for_each(|it| whole.add(it))?;
+            if let Some(last) = token.filter(|_| !fragments.is_empty()) {
+                let after = Start::After(Encoded::new(last));
+                self.stand_in = time_after(&whole, self.server).map(|time| (after, time));
+            }
             if whole.operation.is_some() {
                 page.add(self.topic(&whole)?, &whole, capture.looks_up())?;
             }
@@ -88,6 +95,13 @@ impl<'a> Stream<'a> {
             self.batch = Some(batch);
         } else if self.fragments.is_empty() {
             self.position = end_of(&batch)?;
+        }
+        // The server resumes after a fragment only if the event comes out as large again, which a
+        // look-up of a document that has shrunk or gone does not.
+        if let Some((after, time)) = &self.stand_in
+            && *after == self.position
+        {
+            self.position = Start::At(*time);
         }
         Ok((page.into_records(), self.position.clone()))
     }
@@ -141,6 +155,15 @@ impl<'a> Stream<'a> {
         }
         Ok(&self.topics[key])
     }
+}
+
+/// The first time after an update that shares its own with no other event. Those of a transaction,
+/// or of several shards, may share one.
+fn time_after(change: &Change<'_>, server: &Server) -> Option<ClusterTime> {
+    let Timestamp { time, increment } = change.cluster_time?;
+    let is_alone =
+        change.operation == Some('u') && change.session.is_none() && !server.replica_set.is_empty();
+    is_alone.then_some(ClusterTime(time, increment.checked_add(1)?))
 }
 
 /// As far as the server has looked, which is past events that the filters left out.
