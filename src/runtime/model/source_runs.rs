@@ -1,6 +1,7 @@
 //! A source's run through kills, freezes, lost requests and a failing target.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::StreamExt;
@@ -11,6 +12,7 @@ use ml_pulsar_sdk::{Fault, Record, Source};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::cluster::{Cluster, TOPICS};
@@ -200,6 +202,53 @@ async fn a_commit_that_never_ends_fails_the_takeover_instead_of_hanging_it() {
                 return;
             }
         }
+    })
+    .await;
+}
+
+/// Takes long over each destination, and knows when its transaction began.
+struct SlowToOpen(Option<Instant>);
+
+#[async_trait]
+impl Output for SlowToOpen {
+    async fn prepare_for(&mut self, _: &Record) -> Result<(), Error> {
+        sleep(Duration::from_secs(10)).await;
+        Ok(())
+    }
+
+    async fn publish(&mut self, _: Vec<Record>) -> Result<(), Error> {
+        self.0.get_or_insert_with(Instant::now);
+        Ok(())
+    }
+
+    async fn commit(&mut self, _: Option<Value>) -> Result<(), Error> {
+        match self.0.take() {
+            Some(began) if began.elapsed() > Duration::from_secs(15) => Err(Error::SlowTransaction),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn opening_destinations_does_not_outlast_a_transaction() {
+    for_each_seed(async |chance| {
+        let (monitor, transforms) = (Monitor::default(), Transforms::default());
+        let driver = Driver {
+            source: &Counter(chance),
+            output: &mut SlowToOpen(None),
+            checkpoint: Checkpoint::new(Timestamp::UNIX_EPOCH),
+            guarantee: Guarantee::EffectivelyOnce,
+            schedule: None,
+            encoder: Encoder::new(SchemaType::Bytes, &transforms, "numbers"),
+            on_error: transforms.on_error,
+            encloses_destinations: false,
+            parallelism: 1,
+            orders: Orders::last(None, false),
+            monitor: &monitor,
+            stop: &CancellationToken::new(),
+        };
+        driver.drive().await.unwrap();
+        assert_eq!(monitor.report().written, SPLITS * SPLIT_LENGTH);
     })
     .await;
 }

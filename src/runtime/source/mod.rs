@@ -202,6 +202,7 @@ impl Driver<'_> {
         let are_alike = |one: &Record, next: &Record| {
             one.schema == next.schema && one.destination == next.destination
         };
+        let commit_by = Instant::now() + COMMIT_EVERY;
         for alike in records.chunk_by(are_alike) {
             if let Err(error) = self.output.prepare_for(&alike[0]).await {
                 if let Error::Broker(broker::Error::IncompatibleSchema { .. }) | Error::Refused(_) =
@@ -210,6 +211,10 @@ impl Driver<'_> {
                     self.commit(uncommitted).await?;
                 }
                 return Err(error);
+            }
+            // Opening hundreds of destinations would outlast the transaction, at every try.
+            if uncommitted > 0 && Instant::now() > commit_by {
+                self.commit(std::mem::take(&mut uncommitted)).await?;
             }
         }
         self.checkpoint.advance(split, position, records.len());
