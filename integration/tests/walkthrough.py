@@ -43,6 +43,7 @@ class Walkthrough(ExitStack):
             "ML_PULSAR_ADMIN_URL": f"http://127.0.0.1:{self.port}",
             "ML_PULSAR_STATE_NAMESPACE": self.state,
             "ML_PULSAR_ALLOWED_DIRS": str(folder),
+            "ML_PULSAR_DATA_DIRS": str(folder),
         }
         shutil.copytree(REPOSITORY / "configs", folder / "configs")
 
