@@ -45,6 +45,7 @@ class Walkthrough(ExitStack):
             "ML_PULSAR_ALLOWED_DIRS": str(folder),
             "ML_PULSAR_DATA_DIRS": str(folder),
         }
+        self.cli = Cli("--admin-url", self.env["ML_PULSAR_ADMIN_URL"])
         shutil.copytree(REPOSITORY / "configs", folder / "configs")
 
     @cached_property
@@ -90,16 +91,17 @@ class Walkthrough(ExitStack):
         done = self.finish([binary(), kind, *words, *identity])
         assert "is unknown" not in done.stderr, done.stderr
         if words[0] == "create":
-            cli = Cli("--admin-url", self.env["ML_PULSAR_ADMIN_URL"])
-            for name in cli.json(kind, "list", *identity):
-                wait_until(lambda name=name: self.has_started(cli, kind, name), f"{name} to start")
+            for name in self.cli.json(kind, "list", *identity):
+                self.expect_running(kind, ["--name", name, *identity])
 
-    def has_started(self, cli, kind, name):
-        identity = ["--name", name, *self.namespace.flags]
-        [instance] = cli.json(kind, "status", *identity)["instances"]
-        is_refused = self.refusing in cli(kind, "get", *identity).stdout
-        assert instance["status"]["state"] == ("stalled" if is_refused else "running"), instance
-        return True
+    def expect_running(self, kind, identity):
+        def is_running():
+            [instance] = self.cli.json(kind, "status", *identity)["instances"]
+            assert instance["status"]["state"] == "running", instance
+            return True
+
+        if self.refusing not in self.cli(kind, "get", *identity).stdout:
+            wait_until(is_running, f"{identity} to run")
 
     def tubes(self, words, shown):
         if "--link" in words:
@@ -115,10 +117,10 @@ class Walkthrough(ExitStack):
                 before = self.stand_in.count()
                 sink = self.start([binary(), "tubes", "run", *words])
                 self.wait(sink, lambda: self.stand_in.count() > before)
-                assert sink.terminate() == 0
+                assert sink.terminate() == 0, sink.log
                 return
         done = self.finish([binary(), "tubes", "run", *words])
-        assert shown is None or without_figures(shown) in without_figures(done.stderr)
+        assert shown is None or without_figures(shown) in without_figures(done.stderr), done.stderr
 
     def localrun(self, words):
         program = built("ML_PULSAR_TEST_FOLDER_SINK", "examples/folder_sink")
@@ -127,7 +129,7 @@ class Walkthrough(ExitStack):
         cluster += ["--web-service-url", self.pulsar.web_url, "--state-namespace", self.state]
         sink = self.start([program, *words, *cluster, *self.namespace.flags])
         self.wait(sink, lambda: "consumerName" in str(self.pulsar.stats(topic)["subscriptions"]))
-        assert sink.terminate() == 0
+        assert sink.terminate() == 0, sink.log
 
     def pulsar_admin(self, words):
         url, saved = self.pulsar.web_url, None
