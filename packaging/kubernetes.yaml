@@ -37,7 +37,7 @@ spec:
           lifecycle:
             # Both containers are told to stop at once, and the sidecar needs its broker to drain.
             preStop:
-              exec: {command: [sleep, "10"]}
+              exec: {command: [sleep, "30"]}
           securityContext: {runAsUser: 10000}
           volumeMounts:
             - {name: data, mountPath: /pulsar/data}

@@ -65,7 +65,7 @@ pub async fn run_alone(
         };
         let span = tracing::error_span!("instance", connector = %definition.name(), index);
         let deployment = deployment.clone();
-        let log_topic = definition.log_topic()?;
+        let log_topic = definition.log_topic();
         let running = async move {
             let running = deployment.run(instance);
             deployment.logged(log_topic, (index, span), running).await;

@@ -158,7 +158,7 @@ struct Charge {
 impl Charge {
     async fn run_logged(self: Arc<Self>, span: Span) {
         let definition = self.definition.as_ref().ok();
-        let logged = definition.and_then(|it| Some((it.log_topic().ok()??, it.job().ok()?)));
+        let logged = definition.and_then(|it| Some((it.log_topic()?, it.job().ok()?)));
         let Some((topic, job)) = logged else {
             return self.run().instrument(span).await;
         };

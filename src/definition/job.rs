@@ -12,7 +12,7 @@ use crate::runtime::{Flow, Guarantee, Job, SchemaType, SinkFlow, SourceFlow, Top
 const NO_INPUTS: &str = "Must specify at least one topic of input via topicToSerdeClassName, \
     topicsPattern, topicToSchemaType or inputSpecs";
 pub(super) const NO_SCHEDULE: &str =
-    "Without a schedule the source runs once, and then only when triggered";
+    "Without a schedule the source begins a run now. If that ends, only a trigger begins another";
 
 impl Definition {
     /// Needs neither the connector nor any secret.

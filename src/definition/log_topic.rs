@@ -5,7 +5,13 @@ use crate::broker::TopicName;
 use crate::runtime::{Flow, Job, Topics};
 
 impl Definition {
-    pub fn log_topic(&self) -> Result<Option<TopicName>, Invalid> {
+    /// `None` also for one that carries records, which a stored definition may name.
+    pub fn log_topic(&self) -> Option<TopicName> {
+        self.check_log_topic(&self.job().ok()?).ok()?;
+        self.written_log_topic().ok()?
+    }
+
+    fn written_log_topic(&self) -> Result<Option<TopicName>, Invalid> {
         let parse = |written: &str| {
             let invalid = |_| Invalid::new(format!("LogTopic topic {written} is invalid"));
             written.parse().map_err(invalid)
@@ -14,7 +20,7 @@ impl Definition {
     }
 
     pub(super) fn check_log_topic(&self, job: &Job) -> Result<(), Invalid> {
-        let Some(topic) = self.log_topic()? else {
+        let Some(topic) = self.written_log_topic()? else {
             return Ok(());
         };
         let is_it = |other: &TopicName| other.split_partition().0 == topic.split_partition().0;

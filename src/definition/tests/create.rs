@@ -277,3 +277,16 @@ fn names_are_safe_in_topics_and_paths() {
         assert!(Name::new(name, "n", "x").is_err(), "{name}");
     }
 }
+
+#[test]
+fn a_stored_log_topic_that_carries_records_gets_no_log() {
+    let mut stored = json!(sink(json!({"inputs": ["in"], "logTopic": "log"})));
+    let log_topic = |stored: &Value| {
+        serde_json::from_value::<Definition>(stored.clone())
+            .unwrap()
+            .log_topic()
+    };
+    assert!(log_topic(&stored).is_some());
+    stored["config"]["logTopic"] = json!("in");
+    assert_eq!(log_topic(&stored), None);
+}
