@@ -59,11 +59,9 @@ impl Uris {
             Strategy::Uuid => (&*origin.id().hyphenated().encode_lower(&mut buffer)).into(),
             Strategy::JsonPath => self.paths[0].id(payload)?,
             Strategy::Hash => hexadecimal(self.hash(payload)?, &mut buffer).into(),
-            Strategy::MetaWithSlash => {
-                place(origin, &origin.entry.topic.replace(":/", ""), "/").into()
-            }
+            Strategy::MetaWithSlash => place(origin, true).into(),
             Strategy::MetaHashed => {
-                let hash = Md5::new_with_prefix(place(origin, &origin.entry.topic, ""));
+                let hash = Md5::new_with_prefix(place(origin, false));
                 hexadecimal(hash, &mut buffer).into()
             }
             Strategy::Key => match record
@@ -130,17 +128,27 @@ fn hexadecimal(hash: Md5, buffer: &mut [u8]) -> &str {
 }
 
 /// Topic, partition, sequence and the index in a batch.
-fn place(origin: &Origin, topic: &str, separator: &str) -> String {
-    let entry = &origin.entry;
+fn place(origin: &Origin, with_slashes: bool) -> String {
+    let (entry, mut digits) = (&origin.entry, itoa::Buffer::new());
     let name = entry.topic.rsplit('/').next().unwrap_or_default();
-    let (partition, sequence) = (entry.partition.unwrap_or(0), entry.sequence);
-    // Otherwise partition 1 at sequence 23 would read like partition 12 at sequence 3.
-    let gap = if partition > 9 { "/" } else { separator };
-    let place = format!("{topic}{separator}{name}-{partition}{gap}{sequence}");
-    match origin.index {
-        Some(index) => format!("{place}-{index}"),
-        None => place,
+    let partition = entry.partition.unwrap_or(0);
+    let mut place = String::with_capacity(entry.topic.len() + name.len() + 48);
+    match with_slashes {
+        true => place.extend(entry.topic.split(":/").chain(["/"])),
+        false => place.push_str(&entry.topic),
     }
+    // Otherwise partition 1 at sequence 23 would read like partition 12 at sequence 3.
+    let gap = if with_slashes || partition > 9 {
+        "/"
+    } else {
+        ""
+    };
+    place.extend([name, "-", digits.format(partition), gap]);
+    place.push_str(digits.format(entry.sequence));
+    if let Some(index) = origin.index {
+        place.extend(["-", digits.format(index)]);
+    }
+    place
 }
 
 /// Why a part's `filename` would not carry this URI unchanged, or MarkLogic would not store it.
