@@ -6,6 +6,8 @@ mod forest;
 mod optic;
 mod query;
 mod rows;
+#[cfg(test)]
+mod stored;
 mod table;
 mod ties;
 

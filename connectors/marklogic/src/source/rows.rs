@@ -27,7 +27,7 @@ pub struct RowSource {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Run {
+pub struct Run {
     optic: Optic,
     /// As the settings name it.
     incremental_column: Option<String>,
@@ -36,7 +36,7 @@ struct Run {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Position {
+pub struct Position {
     timestamp: String,
     #[serde(flatten)]
     ties: Ties,
