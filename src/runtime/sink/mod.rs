@@ -35,7 +35,7 @@ use super::{Error, Guarantee, Monitor, SinkFlow};
 
 /// A batch that is not full waits until this long after the last write began. So a lone record
 /// goes at once, and a stream of them is gathered.
-const LINGER: Duration = Duration::from_millis(5);
+const LINGER: Duration = Duration::from_millis(2);
 
 /// A sink that has been opened, and how to run it.
 pub(super) struct Setup<'a> {

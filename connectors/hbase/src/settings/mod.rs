@@ -56,7 +56,7 @@ ml_pulsar_sdk::settings! {
         /// How many writes may be under way at once.
         #[key = "concurrentWrites", default = "4"]
         concurrent_writes: NonZeroU16,
-        /// No effect: a write waits 5 ms at most for more rows.
+        /// No effect: a write waits 2 ms at most for more rows.
         #[key = "batchTimeMs"]
         batch_time_ms: Option<i64>,
         /// No effect: no Hadoop configuration file is read.
@@ -162,7 +162,7 @@ impl SinkSettings {
         let inert = [
             (
                 self.batch_time_ms.is_some(),
-                "batchTimeMs has no effect: a write waits 5 ms at most for more rows",
+                "batchTimeMs has no effect: a write waits 2 ms at most for more rows",
             ),
             (
                 self.config_resources.is_some(),

@@ -58,7 +58,7 @@ settings! {
         /// The table that holds positions under `EFFECTIVELY_ONCE`, in the schema of `tableName`.
         #[key = "positionTable", default = "ml_pulsar_positions"]
         position_table: String,
-        /// No effect: a row waits at most 5 ms for others.
+        /// No effect: a row waits at most 2 ms for others.
         #[key = "timeoutMs"]
         timeout_ms: Option<i64>,
         /// No effect: each batch is a transaction.
