@@ -10,7 +10,7 @@ ml_pulsar_sdk::settings! {
         /// Every write is a bulk request, and a lone record leaves at once.
         #[key = "bulkEnabled"]
         _bulk: Option<bool>,
-        /// A request that is not full leaves within 5 ms.
+        /// A request that is not full leaves within 2 ms.
         #[key = "bulkFlushIntervalInMs"]
         _flush_interval: Option<i64>,
         /// A failed write is tried until it succeeds.
