@@ -16,6 +16,8 @@ def test_no_connector_lacks_its_case(shared_host, kind):
     builtin = requests.get(f"{shared_host.url}/admin/v3/{kind}s/builtin{kind}s", timeout=30).json()
     names = [re.sub(r"\W", "_", connector["name"].lower()) for connector in builtin]
     assert names
+    # One case runs on each database, with that database's sink.
+    names = ["jdbc" if name.startswith("jdbc_") else name for name in names]
     assert [name for name in names if f"def test_{name}_{kind}_conforms" not in tests] == []
 
 

@@ -17,7 +17,7 @@ def summaries(source, collection, count):
     return [event.summary for event in source.events(collection, count)]
 
 
-def test_mongodb_source_conforms(mongo, db, start_proxy):
+def test_debezium_mongodb_source_conforms(mongo, db, start_proxy):
     """With one document a page, it resumes at every id, across types and kinds of collection."""
     ids = [MinKey(), None, 1, 1.5, Int64(2), "B", "a", {"a": 1}, b"x", ObjectId(), True, MaxKey()]
     collections = [
