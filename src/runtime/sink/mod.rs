@@ -12,7 +12,6 @@ mod tests;
 mod window;
 mod work;
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,8 +36,6 @@ use super::{Error, Guarantee, Monitor, SinkFlow};
 /// A batch that is not full waits until this long after the last write began. So a lone record
 /// goes at once, and a stream of them is gathered.
 const LINGER: Duration = Duration::from_millis(2);
-/// Timers cannot give a shorter one.
-const HEAD_START: Range<Duration> = Duration::from_micros(1500)..Duration::from_millis(10);
 
 /// A sink that has been opened, and how to run it.
 pub(super) struct Setup<'a> {
@@ -110,8 +107,6 @@ struct Driver<'a> {
     receiving: bool,
     stopping: bool,
     partial_batch_at: Instant,
-    write_began: Instant,
-    last_write_took: Duration,
     settle_at: Instant,
     /// The end of the pause after the last dead letters.
     letters_at: Instant,
@@ -153,8 +148,6 @@ impl<'a> Driver<'a> {
             receiving: true,
             stopping: false,
             partial_batch_at: Instant::now(),
-            write_began: Instant::now(),
-            last_write_took: Duration::ZERO,
             settle_at: Instant::now(),
             letters_at: Instant::now(),
         })
@@ -177,22 +170,19 @@ impl<'a> Driver<'a> {
                 return Ok(());
             }
 
-            let input_at = self.head_start_ends().filter(|&at| at > now);
             let times = [
-                input_at,
                 self.next_write_at(),
                 self.next_settle_at(),
                 self.work.next_retry_at().filter(|_| !self.stopping),
             ];
             let wake_at = times.into_iter().flatten().min();
-            let wants_input = self.receiving && input_at.is_none() && self.work.wants_input();
+            let wants_input = self.receiving && self.work.wants_input();
             tokio::select! {
                 biased;
                 () = &mut stopped, if !self.stopping => {
                     (self.stopping, self.receiving) = (true, false);
                 }
                 Some(answer) = self.writes.next() => {
-                    self.last_write_took = self.write_began.elapsed();
                     self.patience.0 = self.patience.0.max(answer.patience.0);
                     self.work.conclude(answer.parcel, answer.result, answer.position)?;
                 }
@@ -214,14 +204,6 @@ impl<'a> Driver<'a> {
                 () = async { sleep_until(wake_at.unwrap_or(now)).await }, if wake_at.is_some() => {}
             }
         }
-    }
-
-    /// A lone write has the thread to itself at first. The next batch is then decoded while the
-    /// target works, and not while it waits for this one.
-    fn head_start_ends(&self) -> Option<Instant> {
-        let head_start = (self.last_write_took / 4).min(HEAD_START.end);
-        let is_alone = self.concurrent_writes == 1 && !self.writes.is_empty();
-        (is_alone && head_start >= HEAD_START.start).then(|| self.write_began + head_start)
     }
 
     /// When the next batch may go, unless something else has to happen first.
@@ -249,7 +231,7 @@ impl<'a> Driver<'a> {
         let Some((parcel, position)) = self.work.take_batch() else {
             return Ok(());
         };
-        (self.write_began, self.partial_batch_at) = (now, now + LINGER);
+        self.partial_batch_at = now + LINGER;
         let (sink, owner, mut patience) = (self.sink, self.owner.clone(), self.patience);
         let monitor = self.monitor;
         self.writes.push(Box::pin(async move {
