@@ -1,13 +1,12 @@
 """Real bookies, and BookKeeper's own Java client."""
 
 import base64
-import json
-import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+from harness.jobs import Jobs
 from harness.paths import SERVICES
 from harness.process import Process
 
@@ -40,32 +39,12 @@ class Ledger:
     labels: dict[str, str]
 
 
-class JavaClient:
+class JavaClient(Jobs):
     """One JVM, which keeps the ledgers that it has created open until they are closed."""
 
     def __init__(self, port: int) -> None:
         self.port = port
-        self.jvm = subprocess.Popen(
-            [RECIPE / "client", "Jobs", str(port)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            encoding="utf-8",
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.jvm.kill()
-        self.jvm.communicate()
-
-    def do(self, job: Mapping[str, object]) -> Any:
-        assert self.jvm.stdin and self.jvm.stdout
-        line = json.dumps(job, default=lambda data: base64.b64encode(data).decode())
-        print(line, file=self.jvm.stdin, flush=True)
-        answer = json.loads(self.jvm.stdout.readline())
-        assert "error" not in answer, answer["error"]
-        return answer["result"]
+        super().__init__(RECIPE / "client", "Jobs", str(port))
 
 
 @dataclass(frozen=True)

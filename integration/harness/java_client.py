@@ -7,14 +7,13 @@ null.
 """
 
 import base64
-import json
-import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any
 
 import pytest
 
+from harness.jobs import Jobs
 from harness.paths import SERVICES
 from harness.pulsar import Pulsar
 
@@ -71,41 +70,21 @@ class Consumed:
     error: str | None = None
 
 
-class JavaClient:
+class JavaClient(Jobs):
     def __init__(self, pulsar: Pulsar) -> None:
-        self.jvm = subprocess.Popen(
-            [SERVICES / "pulsar-java-client" / "run", pulsar.service_url],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            encoding="utf-8",
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.jvm.kill()
-        self.jvm.communicate()
+        super().__init__(SERVICES / "pulsar-java-client" / "run", pulsar.service_url)
 
     def publish(
         self, topic: str, schema: Schema, messages: Iterable[Any], batching: bool = True
     ) -> None:
         """Returns once all are stored. A message is a `Typed`, or only a value."""
         typed = [asdict(it if isinstance(it, Typed) else Typed(it)) for it in messages]
-        self._do(topic=topic, schema=_whole(schema), messages=typed, batching=batching)
+        self.do({"topic": topic, "schema": _whole(schema), "messages": typed, "batching": batching})
 
     def read(self, topic: str, count: int) -> list[Consumed]:
         """The first messages of a topic."""
-        seen = self._do(topic=topic, count=count)
+        seen = self.do({"topic": topic, "count": count})
         return [Consumed(**it | {"data": base64.b64decode(it["data"] or "")}) for it in seen]
-
-    def _do(self, **job: object) -> Any:
-        assert self.jvm.stdin and self.jvm.stdout
-        line = json.dumps(job, default=lambda data: base64.b64encode(data).decode())
-        print(line, file=self.jvm.stdin, flush=True)
-        answer = json.loads(self.jvm.stdout.readline())
-        assert "error" not in answer, answer["error"]
-        return answer["result"]
 
 
 @pytest.fixture(scope="session")
