@@ -7,8 +7,8 @@ use crate::runtime::{Flow, Job, Topics};
 impl Definition {
     /// `None` also for one that carries records, which a stored definition may name.
     pub fn log_topic(&self) -> Option<TopicName> {
-        self.check_log_topic(&self.job().ok()?).ok()?;
-        self.written_log_topic().ok()?
+        let topic = self.written_log_topic().ok()??;
+        (!carries_records(&topic, &self.job().ok()?)).then_some(topic)
     }
 
     fn written_log_topic(&self) -> Result<Option<TopicName>, Invalid> {
@@ -20,23 +20,23 @@ impl Definition {
     }
 
     pub(super) fn check_log_topic(&self, job: &Job) -> Result<(), Invalid> {
-        let Some(topic) = self.written_log_topic()? else {
-            return Ok(());
-        };
-        let is_it = |other: &TopicName| other.split_partition().0 == topic.split_partition().0;
-        let holds_records = match &job.flow {
-            Flow::Source(flow) => is_it(&flow.destination),
-            Flow::Sink(flow) if is_it(&flow.dead_letter_topic) => true,
-            Flow::Sink(flow) => flow.inputs.iter().any(|input| match input {
-                Topics::Named(input) => is_it(input),
-                Topics::Matching(pattern) => pattern.matches(&topic),
-            }),
-        };
-        match holds_records {
-            true => Err(Invalid::new(format!(
+        match self.written_log_topic()? {
+            Some(topic) if carries_records(&topic, job) => Err(Invalid::new(format!(
                 "logTopic {topic} also carries this connector's records, so log lines would pass for them"
             ))),
-            false => Ok(()),
+            _ => Ok(()),
         }
+    }
+}
+
+fn carries_records(topic: &TopicName, job: &Job) -> bool {
+    let is_it = |other: &TopicName| other.split_partition().0 == topic.split_partition().0;
+    match &job.flow {
+        Flow::Source(flow) => is_it(&flow.destination),
+        Flow::Sink(flow) if is_it(&flow.dead_letter_topic) => true,
+        Flow::Sink(flow) => flow.inputs.iter().any(|input| match input {
+            Topics::Named(input) => is_it(input),
+            Topics::Matching(pattern) => pattern.matches(topic),
+        }),
     }
 }
